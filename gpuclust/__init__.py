@@ -1,0 +1,16 @@
+"""Fast, exact cluster analysis on NumPy, numba and CUDA."""
+
+from gpuclust import distance, hierarchy
+from gpuclust.distance import cdist, pdist, squareform
+from gpuclust.hierarchy import linkage
+from gpuclust_kernels.threads import thread_limit
+
+__all__ = [
+    "cdist",
+    "distance",
+    "hierarchy",
+    "linkage",
+    "pdist",
+    "squareform",
+    "thread_limit",
+]

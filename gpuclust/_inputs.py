@@ -1,0 +1,133 @@
+"""Check what users pass in, and hand results back in their array library."""
+
+import math
+import operator
+from typing import Any
+
+import numpy as np
+from array_api_compat import device, is_array_api_strict_namespace, is_torch_array
+
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
+from gpuclust_kernels.formulas.fitting import checked_numbers
+from gpuclust_kernels.selection import get_backend
+
+CELLS_PER_CHECK = 1 << 20
+
+
+def as_array(data: Any, name: str) -> Array:
+    """View data as a NumPy or CuPy array, or as it is if it is a strict array API one."""
+    if type(data) is np.ndarray:
+        return data
+    if is_torch_array(data):
+        data = data.detach()
+        if data.is_floating_point() and data.element_size() < 4:
+            data = data.double()  # NumPy has no bfloat16.
+    if on_gpu(data):
+        return get_backend("cupy", data).xp.from_dlpack(data)
+    if is_strict(data):
+        return data
+    if hasattr(data, "nnz"):
+        raise TypeError(f"{name} is sparse, which is not supported here. Pass {name}.toarray().")
+    if isinstance(data, np.ma.MaskedArray):
+        return np.where(np.ma.getmaskarray(data), np.nan, data.data)
+    try:
+        return to_host(data)
+    except ValueError as error:
+        raise ValueError(f"{name} must have the same number of values in every row.") from error
+
+
+def is_strict(data: Any) -> bool:
+    has_namespace = hasattr(data, "__array_namespace__")
+    return has_namespace and is_array_api_strict_namespace(data.__array_namespace__())
+
+
+def as_floats(data: Any, name: str) -> Array:
+    """Keep float32, and make every other kind of real number float64."""
+    array = as_array(data, name)
+    xp = namespace_of(array)
+    if array.dtype in (xp.float64, xp.float32):
+        return array
+    if xp is np and array.dtype.kind in "OUS":
+        return numbers_from_objects(array, name)
+    if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
+        raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
+    is_swapped_single = xp is np and array.dtype.type is np.float32
+    return xp.astype(array, xp.float32 if is_swapped_single else xp.float64)
+
+
+def numbers_from_objects(array: HostArray, name: str) -> HostArray:
+    numbers = np.empty(array.shape)
+    for position, cell in np.ndenumerate(array):
+        try:
+            if isinstance(cell, str | bytes | complex):
+                raise TypeError
+            numbers[position] = np.nan if cell is None else float(cell)
+        except (TypeError, ValueError):
+            where = f"{name}[{', '.join(map(str, position))}]" if position else name
+            raise TypeError(f"{name} must hold real numbers, but {where} is {cell!r}.") from None
+    return numbers
+
+
+def as_observations(data: Any, name: str = "X") -> Array:
+    """Read a table of finite numbers with a row for each observation."""
+    X = as_floats(data, name)
+    if X.ndim != 2:
+        hint = f" For a single feature, pass {name}.reshape(-1, 1)." if X.ndim == 1 else ""
+        raise ValueError(
+            f"{name} must be 2-D with one observation per row, but has shape {X.shape}.{hint}"
+        )
+    if X.shape[1] == 0:
+        raise ValueError(f"{name} must have at least one column, but has shape {X.shape}.")
+    xp = namespace_of(X)
+    for span in spans(X.shape[0], CELLS_PER_CHECK // X.shape[1]):
+        finite = xp.isfinite(X[span, :])
+        if not xp.all(finite):
+            row, column = (int(indices[0]) for indices in xp.nonzero(~finite))
+            row += span.start
+            raise ValueError(
+                f"{name} has {float(X[row, column])} at row {row}, column {column}. "
+                "Fill in or drop missing and infinite values first."
+            )
+    return X
+
+
+def as_count(value: Any, name: str, highest: float = math.inf, lowest: int = 1) -> int:
+    try:
+        if isinstance(value, bool):
+            raise TypeError
+        count = operator.index(value)
+    except TypeError:
+        raise TypeError(f"{name} must be a whole number, but is {value!r}.") from None
+    if not lowest <= count <= highest:
+        allowed = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
+        raise ValueError(f"{name} must be {allowed}, but is {count}.")
+    return count
+
+
+def as_sample_weight(sample_weight: Any, n_rows: int) -> HostArray:
+    """Read a positive float64 weight for each row."""
+    if sample_weight is None:
+        return np.ones(n_rows)
+    weights = checked_numbers(as_array(sample_weight, "sample_weight"), "sample_weight", (n_rows,))
+    if (weights <= 0).any():
+        row = np.argmax(weights <= 0)
+        raise ValueError(
+            f"sample_weight must be positive, but is {weights[row]} for row {row}. "
+            "Drop the rows that should not count."
+        )
+    if weights.size and not 1e-100 < weights.min() <= weights.max() < 1e100:
+        raise ValueError("sample_weight must lie between 1e-100 and 1e100. Rescale it.")
+    return weights
+
+
+def like_input(result: Array, data: Any) -> Array:
+    """Give a result the array library and the device of what the user passed."""
+    if isinstance(data, np.ndarray) or not hasattr(data, "__dlpack__"):
+        return to_host(result)
+    xp = namespace_of(data)
+    if on_gpu(result) and on_gpu(data):
+        return xp.from_dlpack(result)
+    if not on_gpu(data):
+        return xp.asarray(to_host(result), device=device(data))
+    return xp.asarray(result, device=device(data))

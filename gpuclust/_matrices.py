@@ -1,0 +1,98 @@
+"""Check distance matrices that users computed themselves."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpuclust_kernels.aliases import Array
+from gpuclust_kernels.arrays import namespace_of, spans
+from gpuclust_kernels.sources import Matrix, condensed_starts, count_pairs
+
+CELLS_PER_CHECK = 1 << 17
+SIDE_PER_CHECK = 256
+
+
+def rows_of_condensed(length: int) -> int:
+    n_rows = (1 + math.isqrt(1 + 8 * length)) // 2
+    if count_pairs(n_rows) != length:
+        raise ValueError(
+            f"A 1-D input is a condensed distance matrix with n(n-1)/2 values, but this one has "
+            f"{length}. For observations of a single feature, reshape it to (-1, 1)."
+        )
+    return n_rows
+
+
+def as_matrix(D: Array) -> Matrix:
+    """Read condensed or square distances in place. They must be finite and not negative."""
+    xp = namespace_of(D)
+    if D.ndim == 1:
+        matrix = Matrix(D, condensed_starts(rows_of_condensed(D.shape[0])))
+    else:
+        require_square(D)
+        if xp is np and D.flags.f_contiguous:
+            D = D.T  # The same distances, in the order that needs no copy.
+        matrix = Matrix(xp.reshape(D, (-1,)), np.arange(D.shape[0], dtype=np.int64) * D.shape[0])
+    for span in spans(matrix.values.shape[0], CELLS_PER_CHECK):
+        values = matrix.values[span]
+        if not (xp.min(values) >= 0 and xp.max(values) < xp.inf):
+            index = span.start + int(xp.nonzero(~((values >= 0) & (values < xp.inf)))[0][0])
+            first_cells = matrix.starts + (np.arange(1, len(matrix) + 1) if D.ndim == 1 else 0)
+            row = np.searchsorted(first_cells, index, side="right") - 1
+            raise ValueError(
+                f"Distances must be finite and at least 0, but that between rows {row} and "
+                f"{index - matrix.starts[row]} is {float(matrix.values[index])}."
+            )
+    if D.ndim == 2:
+        require_distance_shape(D)
+    return matrix
+
+
+def require_square(D: Array) -> None:
+    if D.ndim != 2 or D.shape[0] != D.shape[1]:
+        raise ValueError(f"A distance matrix must be condensed or square, but has shape {D.shape}.")
+
+
+def require_distance_shape(D: Array) -> None:
+    if (cell := first_misshapen_cell(D)) is None:
+        return
+    i, j = cell
+    if i == j:
+        raise ValueError(
+            f"A distance matrix has zeros on its diagonal, but cell ({i}, {i}) is {D[i, i]}. "
+            "If these are similarities, convert them first."
+        )
+    raise ValueError(
+        f"A distance matrix is symmetric, but cell ({i}, {j}) is {D[i, j]} and cell ({j}, {i}) "
+        f"is {D[j, i]}. Pass (D + D.T) / 2 to average the two."
+    )
+
+
+def first_misshapen_cell(D: Array) -> tuple[int, int] | None:
+    """Find a cell that breaks symmetry or the zero diagonal by more than rounding does."""
+    xp, n = namespace_of(D), D.shape[0]
+    is_float = xp.isdtype(D.dtype, "real floating")
+    tolerance = min(256 * float(xp.finfo(D.dtype).eps), 1e-3) if is_float else 0.0
+    for rows in spans(n, SIDE_PER_CHECK):
+        for columns in spans(n, SIDE_PER_CHECK, rows.start):
+            upper, lower = D[rows, columns], D[columns, rows].T
+            if rows == columns:
+                diagonal: Any = xp.eye(upper.shape[0], dtype=xp.bool, device=upper.device)
+                lower = xp.where(diagonal, xp.zeros_like(lower), lower)
+            differs = upper != lower
+            if is_float and xp.any(differs):
+                scale = xp.max(xp.where(xp.isfinite(upper), xp.abs(upper), 0.0))
+                with np.errstate(invalid="ignore"):
+                    close = xp.abs(upper - lower) <= tolerance * scale
+                differs &= ~(close | (xp.isnan(upper) & xp.isnan(lower)))
+            if xp.any(differs):
+                i, j = (int(indices[0]) for indices in xp.nonzero(differs))
+                return rows.start + i, columns.start + j
+    return None
+
+
+def looks_like_distances(X: Array) -> bool:
+    xp, n = namespace_of(X), X.shape[0]
+    if n < 3 or X.shape[1] != n:
+        return False
+    return first_misshapen_cell(X) is None and bool(xp.min(X) > -1e-12 and xp.max(X) > 0)

@@ -1,0 +1,5 @@
+"""Hierarchies: build them, cut them and read them."""
+
+from gpuclust.hierarchy.agglomerative import linkage
+
+__all__ = ["linkage"]

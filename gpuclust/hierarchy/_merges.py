@@ -1,0 +1,79 @@
+"""Find a hierarchy's merges on a backend, and write them as SciPy's linkage matrix."""
+
+import numpy as np
+
+from gpuclust_kernels import forest
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.formulas.linkages import SINGLE, Linkage
+from gpuclust_kernels.formulas.ties import tie_order
+from gpuclust_kernels.merging import Job, Merges
+from gpuclust_kernels.sources import Rows, Source
+
+FEWEST_ROWS_TO_COLLAPSE = 600
+"""Looking for duplicates among fewer rows takes longer than merging them one by one."""
+
+
+def find_merges(backend: ArrayBackend, source: Source, job: Job) -> Merges:
+    """All merges in their final order. Under single linkage they are a spanning tree's edges."""
+    source = backend.load(source)
+    firsts = None
+    if isinstance(source, Rows) and len(source) >= FEWEST_ROWS_TO_COLLAPSE:
+        firsts = backend.first_copies(source) if source.measure.metric.separates else None
+    if firsts is None:
+        merges = merge_all(backend, source, job)
+    else:
+        assert isinstance(source, Rows)
+        copies, kept, sizes = collapse(firsts, job)
+        distinct = merge_all(backend, source.take(kept), job._replace(sizes=sizes))
+        merges = Merges.concatenate([copies, distinct.renamed(kept)])
+    if not np.isfinite(merges.heights).all():
+        raise NonFiniteDistanceError
+    return in_order(backend, merges, job.linkage)
+
+
+def merge_all(backend: ArrayBackend, source: Source, job: Job) -> Merges:
+    if len(source) < 2:
+        return Merges.empty(0)
+    return (backend.spanning_tree if job.linkage is SINGLE else backend.agglomerate)(source, job)
+
+
+def collapse(firsts: HostArray, job: Job) -> tuple[Merges, HostArray, HostArray]:
+    """Merge equal rows as the tie rule would. Also gives the rows that are left, and their sizes."""
+    rows = np.arange(len(firsts))
+    later = np.flatnonzero(firsts != rows)
+    if job.linkage is SINGLE:  # Kruskal's order joins every copy to the first.
+        lower, higher, kept = firsts[later], later, np.flatnonzero(firsts == rows)
+    else:  # A cluster goes by its highest row, so each copy joins the one before it.
+        grouped = np.argsort(firsts, kind="stable")
+        successors = np.full(len(rows), -1)
+        follows = firsts[grouped[1:]] == firsts[grouped[:-1]]
+        successors[grouped[:-1][follows]] = grouped[1:][follows]
+        lower, kept = np.flatnonzero(successors >= 0), np.flatnonzero(successors < 0)
+        higher = successors[lower]
+    sizes = np.bincount(firsts, job.sizes)[firsts[kept]]
+    return Merges(lower, higher, np.zeros(len(lower))), kept, sizes
+
+
+def in_order(backend: ArrayBackend, merges: Merges, linkage: Linkage) -> Merges:
+    """Emit the lowest merge by the tie rule whose children exist, again and again."""
+    if not linkage.reducible:
+        return merges
+    order = tie_order(merges.heights, merges.lower, merges.higher)
+    if linkage is not SINGLE:
+        ranks = np.empty_like(order)
+        ranks[order] = np.arange(len(order))
+        latest = np.zeros(len(order) + 1, np.int64)
+        if backend.compiled(forest.delay_parents)(merges.lower, merges.higher, ranks, latest):
+            order = np.argsort(ranks, kind="stable")
+    return merges.take(order)
+
+
+def linkage_matrix(backend: ArrayBackend, merges: Merges, linkage: Linkage) -> HostArray:
+    Z = np.empty((len(merges.heights), 4))
+    # Tied heights differ in their last bits, and must still not fall.
+    Z[:, 2] = np.maximum.accumulate(merges.heights) if linkage.reducible else merges.heights
+    parents = np.arange(2 * len(Z) + 1)
+    backend.compiled(forest.number_clusters)(merges.lower, merges.higher, parents, Z)
+    return Z

@@ -1,0 +1,69 @@
+"""Read the arguments that the functions which build a hierarchy share."""
+
+import math
+import re
+from numbers import Real
+from typing import Any
+
+from gpuclust._inputs import as_floats, as_observations
+from gpuclust._matrices import as_matrix, looks_like_distances
+from gpuclust._measures import fit_measure, numpy_seconds
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.sources import Matrix, Source, count_pairs, prepare_rows
+
+NUMPY_SECONDS_PER_MERGE = 1e-4
+NUMPY_SECONDS_PER_PAIR = 4e-8
+
+
+def get_linkage(method: str | Linkage) -> Linkage:
+    if isinstance(method, Linkage):
+        return method
+    if not isinstance(method, str) or method not in LINKAGES:
+        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(LINKAGES)}.")
+    return LINKAGES[method]
+
+
+def read_source(y: Any, metric: str | Metric | None, params: dict[str, Any]) -> Source:
+    """Tell observations from condensed and square distances, and check them."""
+    array = as_floats(y, "y")
+    if array.ndim == 1 or metric == "precomputed":
+        if params:
+            raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")
+        if array.shape[:1] == (0,):
+            raise ValueError("y is empty, so there is nothing to cluster.")
+        return as_matrix(array)
+    X = as_observations(array, "y")
+    if X.shape[0] == 0:
+        raise ValueError("y has no rows, so there is nothing to cluster.")
+    if metric is None and looks_like_distances(X):
+        raise ValueError(
+            'y looks like a square distance matrix. Pass metric="precomputed" if it is one, '
+            'or name a metric such as "euclidean" if its rows are observations.'
+        )
+    return prepare_rows(fit_measure("euclidean" if metric is None else metric, X, params), X)
+
+
+def backend_for(choice: BackendChoice, source: Source) -> ArrayBackend:
+    n_pairs = count_pairs(len(source))
+    seconds = len(source) * NUMPY_SECONDS_PER_MERGE + n_pairs * NUMPY_SECONDS_PER_PAIR
+    if isinstance(source, Matrix):
+        return get_backend(choice, source.values, seconds)
+    return get_backend(choice, source.blocks[0], seconds + numpy_seconds(n_pairs, source.n_columns))
+
+
+def as_memory_limit(limit: float | str | None) -> int | None:
+    """Read a number of bytes, or a size such as "4GB" or "512 MiB"."""
+    if limit is None:
+        return None
+    size: Any = limit
+    if isinstance(limit, str) and (
+        match := re.fullmatch(r"(\d+\.?\d*) ?(?:([kmgt])(i?))?b", limit.strip().lower())
+    ):
+        number, prefix, binary = match.groups()
+        size = float(number) * (1024 if binary else 1000) ** " kmgt".index(prefix or " ")
+    if isinstance(size, bool) or not isinstance(size, Real) or not 1 <= float(size) < math.inf:
+        raise ValueError(f'memory_limit must be bytes or a size such as "4GB", but is {limit!r}.')
+    return int(float(size))

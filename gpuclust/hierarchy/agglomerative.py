@@ -1,0 +1,75 @@
+"""Agglomerative clustering."""
+
+from typing import Any
+
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_sample_weight
+from gpuclust._measures import get_metric, naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy._merges import find_merges, linkage_matrix
+from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage, read_source
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.merging import Job
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import Rows
+
+
+def linkage(
+    y: ArrayLike,
+    method: str | Linkage = "single",
+    metric: str | Metric | None = None,
+    optimal_ordering: bool = False,
+    *,
+    sample_weight: ArrayLike | None = None,
+    memory_limit: float | str | None = None,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> HostArray:
+    """Merge the two closest clusters until one is left.
+
+    Parameters
+    ----------
+    y : array_like
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or
+        square distances with `metric="precomputed"`.
+    method : str, default "single"
+        One of single, complete, average, weighted, centroid, median and ward. The last three
+        need Euclidean distances.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    optimal_ordering : bool, default False
+        Flip branches so that neighbouring leaves are as close as they can be.
+    sample_weight : array_like of shape (n_rows,), optional
+        Positive weights. A weight of 3 acts as three adjacent copies of the row.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute. Every backend follows the same tie rule.
+    progress : bool or callable, optional
+        By default long work shows a bar on a terminal or in a notebook. A function is called
+        with the work done and its total.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    ndarray of shape (n_rows - 1, 4)
+        SciPy's linkage matrix: two cluster numbers, a height and a count of rows for each merge.
+    """
+    rule, source = get_linkage(method), read_source(y, metric, params)
+    if rule.squared and metric not in (None, "precomputed"):
+        named = source.measure.metric if isinstance(source, Rows) else get_metric(metric or "")
+        if named.geometry != "euclidean":
+            raise ValueError(
+                f"{rule.name} linkage is defined for Euclidean distances, not {named.name}. "
+                'Use method="average" or "complete" with that metric.'
+            )
+    sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)
+    engine = backend_for(backend, source)
+    with naming_bad_pairs(source), ProgressBar(progress, f"{rule.name} linkage") as report:
+        merges = find_merges(engine, source, Job(rule, sizes, limit, report))
+    return linkage_matrix(engine, merges, rule)

@@ -1,0 +1,1 @@
+"""What computes: formulas, and the backends that run them. Private to gpuclust."""

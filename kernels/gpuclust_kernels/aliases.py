@@ -1,0 +1,25 @@
+"""Names for the values that cross the layers. Array libraries share no static type."""
+
+from collections.abc import Callable
+from typing import Any, TypeAlias
+
+from numpy.typing import NDArray
+
+Namespace: TypeAlias = Any
+"""An array API namespace, or the tracer that stands in for one."""
+
+Value: TypeAlias = Any
+"""What a formula computes with: an array, a scalar or a traced symbol."""
+
+Array: TypeAlias = Any
+"""An array of any library, on any device."""
+
+HostArray: TypeAlias = NDArray[Any]
+"""A NumPy array."""
+
+Progress: TypeAlias = Callable[[int, int], None]
+"""Told how many of how many units of work are done."""
+
+
+def no_progress(done: int, total: int) -> None:
+    """Ignore a progress report."""

@@ -1,0 +1,157 @@
+"""The seven linkages: Lance-Williams updates, and the forms that need only centroids."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from gpuclust_kernels.aliases import Namespace, Value
+
+
+class Merge(NamedTuple):
+    """Clusters a and b as they merge, seen from another cluster."""
+
+    to_a: Value
+    to_b: Value
+    between: Value
+    size_a: Value
+    size_b: Value
+    size_other: Value
+
+
+def single(xp: Namespace, m: Merge) -> Value:
+    return xp.minimum(m.to_a, m.to_b)
+
+
+def complete(xp: Namespace, m: Merge) -> Value:
+    return xp.maximum(m.to_a, m.to_b)
+
+
+def average(xp: Namespace, m: Merge) -> Value:
+    size = m.size_a + m.size_b
+    return m.size_a / size * m.to_a + m.size_b / size * m.to_b
+
+
+def weighted(xp: Namespace, m: Merge) -> Value:
+    return 0.5 * m.to_a + 0.5 * m.to_b
+
+
+def centroid(xp: Namespace, m: Merge) -> Value:
+    size = m.size_a + m.size_b
+    return xp.maximum(average(xp, m) - m.size_a / size * (m.size_b / size) * m.between, 0.0)
+
+
+def median(xp: Namespace, m: Merge) -> Value:
+    return xp.maximum(weighted(xp, m) - 0.25 * m.between, 0.0)
+
+
+def ward(xp: Namespace, m: Merge) -> Value:
+    kept = (m.size_a + m.size_other) * m.to_a + (m.size_b + m.size_other) * m.to_b
+    return (kept - m.size_other * m.between) / (m.size_a + m.size_b + m.size_other)
+
+
+class CentroidForm(NamedTuple):
+    """How a linkage follows from centroids. The flags reach the formulas below at run time.
+
+    Attributes
+    ----------
+    by_size
+        A merged centroid is the mean of all its rows, not the midpoint of the two centroids.
+    inertial
+        Large clusters are further apart than their centroids, as in Ward's method.
+    spreads
+        A cluster's mean squared distance to its centroid adds to its distances.
+    """
+
+    by_size: bool
+    inertial: bool = False
+    spreads: bool = False
+
+
+def centroid_difference(
+    xp: Namespace, row_a: Value, offset_a: Value, row_b: Value, offset_b: Value
+) -> Value:
+    """Subtract centroids held as offsets from member rows. Plain centroids drift off ties."""
+    return (row_a - row_b) + (offset_a - offset_b)
+
+
+def mobility(xp: Namespace, inertial: Value, size: Value) -> Value:
+    return xp.where(inertial, 0.5 / size, 0.5)
+
+
+def centroid_distance(
+    xp: Namespace,
+    gap: Value,
+    mobility_a: Value,
+    mobility_b: Value,
+    spread_a: Value,
+    spread_b: Value,
+) -> Value:
+    """The value that `update` would give two clusters whose centroids are sqrt(gap) apart."""
+    return gap / (mobility_a + mobility_b) + (spread_a + spread_b)
+
+
+def merged_share(xp: Namespace, by_size: Value, size_a: Value, size_b: Value) -> Value:
+    """How far the centroid moves from b's towards a's."""
+    return xp.where(by_size, size_a / (size_a + size_b), 0.5)
+
+
+def merged_spread(
+    xp: Namespace, spreads: Value, share: Value, gap: Value, spread_a: Value, spread_b: Value
+) -> Value:
+    spread = share * spread_a + (1 - share) * spread_b + share * (1 - share) * gap
+    return xp.where(spreads, spread, 0.0)
+
+
+@dataclass(frozen=True, eq=False)
+class Linkage:
+    """How the distance between clusters is defined.
+
+    Attributes
+    ----------
+    update
+        `(xp, Merge) -> distance` from the merged cluster to the other one.
+    squared
+        The update works on squared Euclidean distances.
+    reducible
+        A merge never brings a cluster closer to a third, so merges may be found in any order.
+    form
+        Holds under Euclidean distance if `squared`, and under its square otherwise.
+    """
+
+    name: str
+    update: Callable[[Namespace, Merge], Value]
+    squared: bool = False
+    reducible: bool = True
+    form: CentroidForm | None = None
+
+    @property
+    def inertial(self) -> bool:
+        return self.form is not None and self.form.inertial
+
+    def has_form_under(self, geometry: str | None) -> bool:
+        return self.form is not None and geometry == (
+            "euclidean" if self.squared else "sqeuclidean"
+        )
+
+    def merged_height(self, xp: Namespace, m: Merge) -> Value:
+        """Apply `update` to distances that are not squared."""
+        if not self.squared:
+            return self.update(xp, m)
+        squares = Merge(*(distance * distance for distance in m[:3]), *m[3:])
+        return xp.sqrt(self.update(xp, squares))
+
+
+SINGLE = Linkage("single", single)
+
+LINKAGES = {
+    linkage.name: linkage
+    for linkage in (
+        SINGLE,
+        Linkage("complete", complete),
+        Linkage("average", average, form=CentroidForm(by_size=True, spreads=True)),
+        Linkage("weighted", weighted, form=CentroidForm(by_size=False, spreads=True)),
+        Linkage("centroid", centroid, True, reducible=False, form=CentroidForm(by_size=True)),
+        Linkage("median", median, True, reducible=False, form=CentroidForm(by_size=False)),
+        Linkage("ward", ward, True, form=CentroidForm(by_size=True, inertial=True)),
+    )
+}

@@ -1,0 +1,43 @@
+"""The one tie rule: pairs are ordered by (key, lower id, higher id).
+
+A key is an unsquared float64 distance with its last bits rounded away, so that distances which
+differ only by rounding tie. The rounding is off-centre to keep round numbers from the edges.
+A cluster's id is its highest row; seen from one cluster, the order is just (key, other id).
+"""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray, Value
+
+KEY_OFFSET = 0x9E37
+KEY_SHIFT = 16
+
+TIE_MARGIN = 1 + 1e-9
+"""A distance, or a squared one, that is this many times another is sure to have a higher key."""
+
+
+def key_of_bits(bits: Value) -> Value:
+    return (bits + KEY_OFFSET) >> KEY_SHIFT
+
+
+def tie_keys(distances: HostArray) -> HostArray:
+    return key_of_bits(np.abs(distances, dtype=np.float64).view(np.int64))
+
+
+def tie_ceilings(distances: HostArray) -> HostArray:
+    """The largest float64 that has the key of each distance."""
+    bits = ((tie_keys(distances) + 1) << KEY_SHIFT) - KEY_OFFSET - 1
+    return np.where(np.isfinite(distances), bits.view(np.float64), distances)
+
+
+def tie_order(distances: HostArray, lower: HostArray, higher: HostArray) -> HostArray:
+    """Sort pairs by the rule."""
+    keys = tie_keys(distances)
+    order = keys.argsort()
+    keys = keys[order]
+    repeats = keys[1:] == keys[:-1]
+    if repeats.any():  # Sorting on three columns is slow, so only tied pairs go through it.
+        tied = np.append(repeats, False) | np.append(False, repeats)
+        pairs = order[tied]
+        order[tied] = pairs[np.lexsort((higher[pairs], lower[pairs], keys[tied]))]
+    return order

@@ -1,0 +1,1 @@
+"""The numba backend: vectorised, cache-blocked loops that run on several threads."""

@@ -1,0 +1,47 @@
+"""The tie rule in compiled code."""
+
+import numpy as np
+
+from gpuclust_kernels.formulas import ties
+from gpuclust_kernels.formulas.ties import TIE_MARGIN
+from gpuclust_kernels.merging import GONE
+from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.lanes import (
+    Pointer,
+    at_most,
+    lane_count,
+    lane_min,
+    lesser,
+    load,
+    lowest_bit,
+    splat,
+)
+
+key_of_bits = inlined(ties.key_of_bits)
+
+
+@inlined
+def tie_key(distance: float) -> int:
+    return key_of_bits(np.float64(abs(distance)).view(np.int64))
+
+
+@inlined
+def height_of(value: float, squared: bool) -> float:
+    return np.sqrt(value) if squared else value
+
+
+@helper
+def first_least(distances: Pointer, count: int) -> int:
+    """The first index that ties with the least distance. `count` is a whole number of vectors."""
+    width, least = lane_count(distances), splat(distances, np.inf)
+    for first in range(0, count, width):
+        least = lesser(least, load(distances, first))
+    lowest = lane_min(least)
+    for first in range(0, count, width):
+        close = at_most(load(distances, first), lowest * TIE_MARGIN)
+        while close:
+            index = first + lowest_bit(close)
+            if tie_key(distances[index]) == tie_key(lowest):
+                return index
+            close &= close - 1
+    return GONE

@@ -1,0 +1,146 @@
+"""Whole distance matrices and nearest targets, in cache-sized tiles on several threads."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.lanes import at, lane_count
+from gpuclust_kernels.numba_backend.ordering import first_least
+from gpuclust_kernels.numba_backend.tiles import (
+    TILE_ROWS,
+    Gauge,
+    cells_of,
+    gauge_of,
+    measure_tile,
+    panels_of,
+)
+from gpuclust_kernels.sources import Rows, condensed_starts
+from gpuclust_kernels.threads import run_tasks
+
+CELLS_PER_TASK = 1 << 23
+"""Feature comparisons that take a millisecond or so."""
+
+PANEL_BYTES = 1 << 17
+"""How much of the targets stays in the cache while a band of rows passes."""
+
+BAND_ROWS = 64
+
+
+def run_checked(work: Callable[[Any], bool], tasks: list[Any], progress: Progress) -> None:
+    """Run tasks that return whether their distances were finite."""
+
+    def checked(task: Any) -> None:
+        if not work(task):
+            raise NonFiniteDistanceError
+
+    run_tasks(checked, tasks, progress)
+
+
+def bands(n_rows: int, n_targets: int, n_columns: int) -> list[slice]:
+    """Split rows into tasks that are worth a thread, yet short enough for Ctrl-C."""
+    rows = CELLS_PER_TASK // max(n_targets * (n_columns + 8), 1)
+    rows = max(rows, min(BAND_ROWS, 32 * rows))
+    return spans(n_rows, max(rows - rows % TILE_ROWS, 1))
+
+
+@inlined
+def targets_in_cache(panels: HostArray) -> int:
+    step = 4 * lane_count(panels)
+    return min(max(PANEL_BYTES // (step * panels.shape[1] * panels.itemsize), 1) * step, 1024)
+
+
+def cdist(a: Rows, b: Rows, out: HostArray, progress: Progress) -> None:
+    gauge, queries, panels = gauge_of(a), cells_of(a), panels_of(cells_of(b))
+    tasks = bands(len(a), len(b), a.n_columns)
+    run_checked(lambda band: fill_band(gauge, queries[band], panels, out[band]), tasks, progress)
+
+
+@kernel
+def fill_band(gauge: Gauge, queries: HostArray, panels: HostArray, out: HostArray) -> bool:
+    (n, d), n_targets, step = queries.shape, out.shape[1], targets_in_cache(panels)
+    finite = True
+    for first in range(0, n_targets, step):
+        count = min(step, n_targets - first)
+        y, to = at(panels, first * d), at(out, first)
+        finite &= measure_tile(gauge, at(queries, 0), n, y, count, to, n_targets)
+    return finite
+
+
+def pdist(rows: Rows, out: HostArray, progress: Progress) -> None:
+    gauge, cells, starts = gauge_of(rows), cells_of(rows), condensed_starts(len(rows))
+    panels = panels_of(cells)
+
+    def work(band: slice) -> bool:
+        scratch = np.empty((TILE_ROWS, 1024), rows.dtype)
+        return fill_condensed(gauge, cells, panels, band.start, band.stop, starts, out, scratch)
+
+    run_checked(work, bands(len(rows) - 1, len(rows) // 2, rows.n_columns), progress)
+
+
+@kernel
+def fill_condensed(
+    gauge: Gauge,
+    cells: HostArray,
+    panels: HostArray,
+    first_row: int,
+    last_row: int,
+    starts: HostArray,
+    out: HostArray,
+    scratch: HostArray,
+) -> bool:
+    (n, d), width, step = cells.shape, lane_count(panels), targets_in_cache(panels)
+    finite = True
+    for chunk in range(first_row // width * width, n, step):
+        last = min(chunk + step, n)
+        for row in range(first_row, min(last_row, last), TILE_ROWS):
+            first, n_rows = max(chunk, row // width * width), min(TILE_ROWS, last_row - row)
+            x, y = at(cells, row * d), at(panels, first * d)
+            clean = measure_tile(gauge, x, n_rows, y, last - first, at(scratch, 0), step)
+            for i in range(n_rows):
+                start = max(first, row + i + 1)
+                source, to = at(scratch, i * step + start - first), at(out, starts[row + i] + start)
+                for j in range(last - start):
+                    to[j] = source[j]
+                if not clean:  # The fault may lie on the diagonal, which is no part of the result.
+                    for j in range(last - start):
+                        finite &= to[j] < np.inf
+    return finite
+
+
+def nearest(queries: Rows, targets: Rows, progress: Progress) -> tuple[HostArray, HostArray]:
+    gauge, cells, panels = gauge_of(queries), cells_of(queries), panels_of(cells_of(targets))
+    distances, indices = np.empty(len(cells), cells.dtype), np.empty(len(cells), np.int64)
+
+    def work(band: slice) -> bool:
+        scratch = np.full((4 * TILE_ROWS, panels.shape[0] * panels.shape[2]), np.inf, cells.dtype)
+        found = distances[band], indices[band]
+        return find_nearest(gauge, cells[band], panels, len(targets), scratch, *found)
+
+    run_checked(work, bands(len(cells), len(targets), queries.n_columns), progress)
+    return distances, indices
+
+
+@kernel
+def find_nearest(
+    gauge: Gauge,
+    queries: HostArray,
+    panels: HostArray,
+    n_targets: int,
+    scratch: HostArray,
+    distances: HostArray,
+    indices: HostArray,
+) -> bool:
+    (n, d), (step, stride) = queries.shape, scratch.shape
+    for first in range(0, n, step):
+        count, x = min(step, n - first), at(queries, first * d)
+        if not measure_tile(gauge, x, count, at(panels, 0), n_targets, at(scratch, 0), stride):
+            return False
+        for i in range(count):
+            indices[first + i] = best = first_least(at(scratch, i * stride), stride)
+            distances[first + i] = scratch[i, best]
+    return True

@@ -1,0 +1,126 @@
+"""Where distances come from: prepared rows, or a matrix that the user computed."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+from array_api_compat import device
+
+from gpuclust_kernels.aliases import Array, HostArray, Namespace
+from gpuclust_kernels.arrays import host_dtype, namespace_of, spans
+from gpuclust_kernels.formulas.metric import Measure, Parameters
+from gpuclust_kernels.formulas.preparing import UnusableRowError, weighted_columns
+from gpuclust_kernels.formulas.tracing import Kind
+
+CELLS_PER_PREPARATION = 1 << 20
+
+
+@dataclass(frozen=True, eq=False)
+class Rows:
+    """Observations prepared for a measure.
+
+    There is a 2-D block for each step of the metric, of `dtype` or of unsigned words as wide.
+    """
+
+    measure: Measure
+    blocks: tuple[Array, ...]
+    dtype: np.dtype[Any]
+
+    def __len__(self) -> int:
+        return self.blocks[0].shape[0]
+
+    @property
+    def n_columns(self) -> int:
+        return sum(block.shape[1] for block in self.blocks)
+
+    @property
+    def geometry(self) -> str | None:
+        return self.measure.metric.geometry
+
+    @cached_property
+    def kinds(self) -> tuple[Kind, ...]:
+        xp = namespace_of(self.blocks[0])
+        words = (xp.uint32, xp.uint64)
+        return tuple("bits" if block.dtype in words else "real" for block in self.blocks)
+
+    def gap_weights(self) -> HostArray:
+        """What each squared difference is multiplied by, for a metric that has a geometry."""
+        weights = self.measure.metric.gap_scale * self.measure.values.get("w", 1.0)
+        return np.full(self.n_columns, weights)
+
+    def take(self, which: HostArray | slice) -> Rows:
+        if isinstance(which, slice):
+            return replace(self, blocks=tuple(block[which, :] for block in self.blocks))
+        xp = namespace_of(self.blocks[0])
+        indices = xp.asarray(which, device=device(self.blocks[0]))
+        return replace(self, blocks=tuple(xp.take(b, indices, axis=0) for b in self.blocks))
+
+
+@dataclass(frozen=True, eq=False)
+class Matrix:
+    """Given distances, flattened: that of rows i < j is `values[starts[i] + j]`."""
+
+    values: Array
+    starts: HostArray
+    geometry = None
+
+    def __len__(self) -> int:
+        return len(self.starts)
+
+    @property
+    def dtype(self) -> np.dtype[Any]:
+        return host_dtype(self.values)
+
+
+Source = Rows | Matrix
+
+
+def count_pairs(n_rows: int) -> int:
+    return n_rows * (n_rows - 1) // 2
+
+
+def condensed_starts(n_rows: int) -> HostArray:
+    rows = np.arange(n_rows, dtype=np.int64)
+    return rows * (2 * n_rows - 3 - rows) // 2 - 1
+
+
+def prepare_rows(measure: Measure, X: Array) -> Rows:
+    """Prepare float32 or float64 observations where they lie, a part at a time."""
+    xp, dtype, prepare = namespace_of(X), host_dtype(X), measure.metric.prepare
+    p = Parameters(**measure.values)
+    if prepare is None or (prepare is weighted_columns and p.columns_ is None):
+        return Rows(measure, (X,), dtype)
+    blocks: list[Array] = []
+    for span in spans(X.shape[0], CELLS_PER_PREPARATION // X.shape[1]) or [slice(0, 0)]:
+        # Sums along a row round differently in other memory layouts.
+        part = np.ascontiguousarray(X[span]) if xp is np else X[span, :]
+        try:
+            prepared = prepare(xp, part, p)
+        except UnusableRowError as error:
+            error.row += span.start
+            raise
+        pieces = prepared if isinstance(prepared, tuple) else (prepared,)
+        pieces = tuple(as_block(xp, piece, X.dtype) for piece in pieces)
+        blocks = blocks or [
+            xp.empty((X.shape[0], piece.shape[1]), dtype=piece.dtype, device=device(X))
+            for piece in pieces
+        ]
+        for block, piece in zip(blocks, pieces, strict=True):
+            block[span, :] = piece
+    return Rows(measure, tuple(blocks), dtype)
+
+
+def as_block(xp: Namespace, columns: Array, dtype: Any) -> Array:
+    """Cast numbers to `dtype`, and pack booleans into words of its width."""
+    if columns.dtype != xp.bool:
+        return xp.astype(columns, dtype, copy=False)
+    word, width = (xp.uint32, 32) if dtype == xp.float32 else (xp.uint64, 64)
+    n_rows, n_bits = columns.shape
+    words = xp.zeros((n_rows, -(-n_bits // width)), dtype=word, device=device(columns))
+    for bit in range(min(width, n_bits)):
+        bits = xp.astype(columns[:, bit::width], word)
+        words[:, : bits.shape[1]] |= bits << bit
+    return words

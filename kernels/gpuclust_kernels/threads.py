@@ -1,0 +1,97 @@
+"""Spread work over threads, safely beside the caller's own threads, `fork` and Ctrl-C.
+
+numba's threading layers are not used: one aborts under concurrent calls, another in a forked child.
+"""
+
+import math
+import os
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor, wait
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
+from functools import cache
+from itertools import count
+from pathlib import Path
+from typing import TypeVar
+
+from gpuclust_kernels.aliases import Progress, no_progress
+
+Task = TypeVar("Task")
+Result = TypeVar("Result")
+
+chosen_limit: ContextVar[int | None] = ContextVar("chosen_limit", default=None)
+
+
+@contextmanager
+def thread_limit(n_threads: int) -> Iterator[None]:
+    """Use at most this many threads for the calls made inside a `with` block."""
+    if not isinstance(n_threads, int) or n_threads < 1:
+        raise ValueError(f"n_threads must be a whole number of at least 1, but is {n_threads!r}.")
+    token = chosen_limit.set(n_threads)
+    try:
+        yield
+    finally:
+        chosen_limit.reset(token)
+
+
+@cache
+def container_cores() -> float:
+    with suppress(OSError, ValueError):  # No container, or no quota.
+        quota, period = Path("/sys/fs/cgroup/cpu.max").read_text().split()
+        return math.ceil(int(quota) / int(period))
+    return math.inf
+
+
+def thread_count() -> int:
+    """The cores that this process may use, unless the caller or the environment allows fewer."""
+    if (chosen := chosen_limit.get()) is not None:
+        return chosen
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    settings = (os.environ.get(name, "") for name in ("NUMBA_NUM_THREADS", "OMP_NUM_THREADS"))
+    limits = [int(setting) for setting in settings if setting.isdecimal() and int(setting)]
+    return int(min(cores or 1, container_cores(), *limits))
+
+
+@cache
+def pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(os.cpu_count() or 1, 8), "gpuclust")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=pool.cache_clear)  # Threads do not survive a fork.
+
+
+def run_tasks(
+    work: Callable[[Task], Result], tasks: Sequence[Task], progress: Progress = no_progress
+) -> list[Result]:
+    """Run `work` on every task, with the calling thread taking its share.
+
+    `work` should release the GIL and return within a fraction of a second, as that is when
+    Ctrl-C is noticed. Tasks must not depend on the thread count, so that results do not.
+    """
+    if len(tasks) < 2:
+        return [work(task) for task in tasks]
+    results: list[Result] = [None] * len(tasks)  # type: ignore[list-item]
+    tickets, stopped = count(), False
+
+    def drain(report: Progress) -> None:
+        nonlocal stopped
+        try:
+            while not stopped and (index := next(tickets)) < len(tasks):
+                results[index] = work(tasks[index])
+                report(index + 1, len(tasks))
+        finally:
+            stopped = True
+
+    helpers = []
+    try:
+        for _ in range(min(thread_count(), len(tasks)) - 1):
+            helpers.append(pool().submit(drain, no_progress))
+        drain(progress)
+    finally:
+        stopped = True
+        started = [helper for helper in helpers if not helper.cancel()]
+        wait(started)
+    for helper in started:
+        helper.result()
+    return results

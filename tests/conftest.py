@@ -1,0 +1,24 @@
+import array_api_strict
+import pytest
+from hypothesis import HealthCheck, settings
+
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.selection import get_backend
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=25,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session", params=["numpy", "strict", "numba"])
+def backend(request):
+    """Each backend in turn, to pass as `backend=`."""
+    if request.param == "strict":  # On a device that refuses to mix with host arrays.
+        return ArrayBackend(array_api_strict, array_api_strict.Device("device1"))
+    return get_backend(request.param)

@@ -2,11 +2,12 @@
 
 from gpuclust import distance, hierarchy
 from gpuclust.distance import cdist, pdist, squareform
-from gpuclust.hierarchy import linkage
+from gpuclust.hierarchy import cut, linkage
 from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
     "cdist",
+    "cut",
     "distance",
     "hierarchy",
     "linkage",

@@ -2,6 +2,7 @@
 
 import math
 import operator
+from numbers import Real
 from typing import Any
 
 import numpy as np
@@ -103,6 +104,15 @@ def as_count(value: Any, name: str, highest: float = math.inf, lowest: int = 1) 
         allowed = f"at least {lowest}" if highest == math.inf else f"from {lowest} to {highest}"
         raise ValueError(f"{name} must be {allowed}, but is {count}.")
     return count
+
+
+def as_length(value: Any, name: str) -> float:
+    """Read a distance to compare others with. It may be infinite."""
+    if isinstance(value, bool) or not isinstance(value, Real):
+        raise TypeError(f"{name} must be a number, but is {value!r}.")
+    if not float(value) >= 0:
+        raise ValueError(f"{name} must be at least 0, but is {value}.")
+    return float(value)
 
 
 def as_sample_weight(sample_weight: Any, n_rows: int) -> HostArray:

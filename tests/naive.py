@@ -135,3 +135,22 @@ def linkage(condensed, method):
         cluster = [n + len(Z) if c in (a, b) else c for c in cluster]
         Z.append((a, b, height, cluster.count(n + len(Z))))
     return np.array(Z, float).reshape(-1, 4)
+
+
+def by_first_appearance(labels):
+    numbers = {}
+    return np.array([numbers.setdefault(label, len(numbers)) for label in labels])
+
+
+def labels_after(Z, n_merges):
+    n = len(Z) + 1
+    cluster = list(range(n))
+    for merge, (a, b, *_) in enumerate(Z[:n_merges]):
+        cluster = [n + merge if c in (a, b) else c for c in cluster]
+    return by_first_appearance(cluster)
+
+
+def chain(n):
+    """The deepest tree: row i joins all the rows before it at height i."""
+    rows = np.arange(1.0, n)
+    return np.c_[np.r_[0, n : 2 * n - 2], rows, rows, rows + 1]

@@ -1,5 +1,6 @@
 """Hierarchies: build them, cut them and read them."""
 
 from gpuclust.hierarchy.agglomerative import linkage
+from gpuclust.hierarchy.cutting import cut
 
-__all__ = ["linkage"]
+__all__ = ["cut", "linkage"]

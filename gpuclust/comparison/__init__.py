@@ -1,0 +1,1 @@
+"""Check that the backends agree."""

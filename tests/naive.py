@@ -25,7 +25,7 @@ def centred(row, w):
 
 
 def jensenshannon(x, y):
-    x, y = ([v / math.fsum(row) for v in row] for row in (x, y))
+    x, y = (np.divide(row, math.fsum(row)).tolist() for row in (x, y))
     pairs = [*zip(x, y, strict=True), *zip(y, x, strict=True)]
     return math.sqrt(max(math.fsum(a * math.log(2 * a / (a + b)) for a, b in pairs if a) / 2, 0))
 
@@ -85,13 +85,20 @@ def lance_williams(method, n_i, n_j, n_l):
     """The textbook's coefficients of D(i,l), D(j,l), D(i,j) and |D(i,l) - D(j,l)|."""
     n, total = n_i + n_j, n_i + n_j + n_l
     return {
+        "single": (0.5, 0.5, 0, -0.5),
         "complete": (0.5, 0.5, 0, 0.5),
         "average": (n_i / n, n_j / n, 0, 0),
         "weighted": (0.5, 0.5, 0, 0),
         "centroid": (n_i / n, n_j / n, -n_i * n_j / n**2, 0),
         "median": (0.5, 0.5, -0.25, 0),
+        "flexible": (0.625, 0.625, -0.25, 0),
         "ward": ((n_i + n_l) / total, (n_j + n_l) / total, -n_l / total, 0),
     }[method]
+
+
+def updated(method, sizes, to_i, to_j, between):
+    a, b, beta, gamma = lance_williams(method, *sizes)
+    return max(a * to_i + b * to_j + beta * between + gamma * abs(to_i - to_j), 0.0)
 
 
 def kruskal(condensed):
@@ -118,9 +125,8 @@ def greedy_merges(condensed, method):
         between, n_i = D.pop((i, j)), sizes.pop(i)
         for other in sizes.keys() - {j}:
             to_i, to_j = D.pop((min(i, other), max(i, other))), D[min(j, other), max(j, other)]
-            a, b, beta, gamma = lance_williams(method, n_i, sizes[j], sizes[other])
-            merged = a * to_i + b * to_j + beta * between + gamma * abs(to_i - to_j)
-            D[min(j, other), max(j, other)] = max(merged, 0.0)
+            counts = n_i, sizes[j], sizes[other]
+            D[min(j, other), max(j, other)] = updated(method, counts, to_i, to_j, between)
         sizes[j] += n_i
         merges.append((i, j, between ** (1 / power)))
     return merges
@@ -154,3 +160,19 @@ def chain(n):
     """The deepest tree: row i joins all the rows before it at height i."""
     rows = np.arange(1.0, n)
     return np.c_[np.r_[0, n : 2 * n - 2], rows, rows, rows + 1]
+
+
+def assert_merges_closest_pairs(Z, condensed, method, tolerance):
+    """Replay Z: each merge must join a closest pair at its distance, within the tolerance."""
+    n, power = len(Z) + 1, 2 if method in ("centroid", "median", "ward") else 1
+    pairs = zip(itertools.combinations(range(n), 2), condensed, strict=True)
+    D, sizes = {pair: float(d) ** power for pair, d in pairs}, dict.fromkeys(range(n), 1)
+    for merged, (i, j, height, _) in enumerate(Z, n):
+        least, between = min(D.values()), D.pop((i, j))
+        for value in (least, between):
+            assert math.isclose(height, value ** (1 / power), rel_tol=tolerance, abs_tol=1e-14)
+        n_i, n_j = sizes.pop(i), sizes.pop(j)
+        for other, n_l in sizes.items():
+            to_i, to_j = (D.pop((min(x, other), max(x, other))) for x in (i, j))
+            D[other, merged] = updated(method, (n_i, n_j, n_l), to_i, to_j, between)
+        sizes[merged] = n_i + n_j

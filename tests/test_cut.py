@@ -1,9 +1,9 @@
-import naive
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 from scipy.cluster import hierarchy
 
+import naive
 from gpuclust import cut, linkage
 
 METHODS = ["single", "complete", "average", "centroid", "median", "ward"]

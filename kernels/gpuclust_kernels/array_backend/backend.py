@@ -41,6 +41,8 @@ class ArrayBackend:
     matrix_bytes = 1 << 31
     """The largest matrix to build where a hierarchy can also do without."""
 
+    centroid_clusters = CentroidClusters
+
     def __init__(self, xp: Namespace = np, device: Any = None) -> None:
         self.xp, self.device = xp, device
 
@@ -114,9 +116,12 @@ class ArrayBackend:
             self.free_memory,
         )
         matrix = self.empty((n, n), source.dtype)
+        self.fill_square(source, matrix)
+        return matrix
+
+    def fill_square(self, source: Source, matrix: Array) -> None:
         self.fill_upper_triangle(source, matrix)
         mirror_upper_triangle(matrix)
-        return matrix
 
     def fill_upper_triangle(self, source: Source, matrix: Array) -> None:
         n = len(source)
@@ -238,7 +243,7 @@ class ArrayBackend:
         clusters: Clusters
         if job.linkage.has_form_under(source.geometry) and not self.prefers_matrix(source, job):
             assert isinstance(source, Rows)
-            clusters = CentroidClusters(self, source, job)
+            clusters = self.centroid_clusters(self, source, job)
         else:
             clusters = MatrixClusters(self, source, job)
         early, alive = Merges.empty(0), np.arange(len(source))

@@ -102,7 +102,7 @@ class CentroidClusters:
         gap = xp.sum(self.gap_weights * difference * difference, axis=1)
         share = linkages.merged_share(xp, by_size, size_a, size_b)
         for values, merged in (
-            (self.offsets, offset_b + share[:, None] * difference),
+            (self.offsets, linkages.merged_offset(xp, share[:, None], difference, offset_b)),
             (self.spreads, linkages.merged_spread(xp, spreads, share, gap, spread_a, spread_b)),
             (self.sizes, size_a + size_b),
             (self.mobilities, linkages.mobility(xp, inertial, size_a + size_b)),

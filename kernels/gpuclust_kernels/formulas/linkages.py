@@ -95,6 +95,11 @@ def merged_share(xp: Namespace, by_size: Value, size_a: Value, size_b: Value) ->
     return xp.where(by_size, size_a / (size_a + size_b), 0.5)
 
 
+def merged_offset(xp: Namespace, share: Value, difference: Value, offset_b: Value) -> Value:
+    """The merged centroid's offset from b's member row."""
+    return offset_b + share * difference
+
+
 def merged_spread(
     xp: Namespace, spreads: Value, share: Value, gap: Value, spread_a: Value, spread_b: Value
 ) -> Value:

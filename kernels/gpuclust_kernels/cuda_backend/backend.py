@@ -1,0 +1,126 @@
+"""The CUDA backend's overrides of the reference."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+import numpy as np
+
+from gpuclust_kernels import duplicates
+from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
+from gpuclust_kernels.array_backend.backend import AnySource, ArrayBackend, Loop
+from gpuclust_kernels.array_backend.clusters import CentroidClusters
+from gpuclust_kernels.cuda_backend import merging, pairwise, searching
+from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
+from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
+from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.merging import Eligible, Job, Merges, Neighbours
+from gpuclust_kernels.selection import open_numba
+from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
+
+FEWEST_ROWS_TO_COMPILE = 20_000
+"""Python runs a host loop over fewer rows in less time than numba takes to start."""
+
+
+class CudaBackend(ArrayBackend):
+    name = "cupy"
+    cells_per_band = 1 << 24
+    centroid_clusters = merging.DeviceCentroids
+
+    def __init__(self, gpu: Launcher) -> None:
+        super().__init__(gpu.xp, gpu.device)
+        self.gpu = gpu
+
+    # Data
+
+    def asarray(self, array: Array) -> Array:
+        with self.gpu.allocating():
+            return super().asarray(array)
+
+    def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
+        return self.gpu.empty(shape, getattr(self.xp, dtype.name))
+
+    def load(self, source: AnySource) -> AnySource:
+        if isinstance(source, Matrix):
+            return super().load(source)
+        blocks = (row_major(self.gpu, self.asarray(block)) for block in source.blocks)
+        return replace(source, blocks=tuple(blocks))
+
+    def free_memory(self) -> int:
+        return self.gpu.free_memory()
+
+    def compiled(self, loop: Loop) -> Loop:
+        def run(first: HostArray, *rest: Any) -> Any:
+            is_long = len(first) >= FEWEST_ROWS_TO_COMPILE
+            return (open_numba().compiled(loop) if is_long else loop)(first, *rest)
+
+        return cast(Loop, run)
+
+    def take_rows(self, array: Array, indices: Array) -> Array:
+        taken = self.gpu.empty((indices.shape[0], *array.shape[1:]), array.dtype)
+        copy_rows(self.gpu, array, taken, from_rows=self.as_positions(indices))
+        return taken
+
+    def put(self, array: Array, indices: HostArray, values: Array, axis: int = 0) -> None:
+        values = self.xp.astype(values, array.dtype, copy=False)
+        if axis:
+            array, values = array.T, values.T
+        copy_rows(self.gpu, values, array, to_rows=self.as_positions(indices))
+
+    def as_positions(self, indices: Array) -> Array:
+        return row_major(self.gpu, self.xp.astype(self.asarray(indices), self.xp.int64, copy=False))
+
+    def first_copies(self, rows: Rows) -> HostArray | None:
+        return duplicates.first_copies(self.xp, rows.blocks)
+
+    # Distances
+
+    def cdist(self, a: Rows, b: Rows, out: Array, progress: Progress = no_progress) -> None:
+        pairwise.fill_distances(self.gpu, a, b, out, None, progress)
+
+    def pdist(self, rows: Rows, out: Array, progress: Progress = no_progress) -> None:
+        pairwise.fill_distances(self.gpu, rows, rows, out, condensed_starts(len(rows)), progress)
+
+    def fill_square(self, source: Source, matrix: Array) -> None:
+        if isinstance(source, Matrix):
+            values, starts = source.values, source.starts
+        else:
+            values, starts = matrix, np.arange(len(source), dtype=np.int64) * len(source)
+            pairwise.fill_distances(self.gpu, source, source, matrix, starts, no_progress)
+        pairwise.fill_symmetric(self.gpu, values, starts, matrix)
+
+    # Searches
+
+    def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
+        source = searching.between_rows(self.gpu, queries, targets)
+        scope = searching.Scope(len(queries), len(targets))
+        heights, partners = searching.search(self.gpu, source, scope)
+        return self.xp.astype(heights, getattr(self.xp, queries.dtype.name), copy=False), partners
+
+    def nearest_rows(self, rows: Rows, queries: HostArray, eligible: Eligible) -> Neighbours:
+        source = searching.between_rows(self.gpu, rows, rows)
+        return searching.search_eligible(self.gpu, source, queries, eligible)
+
+    def nearest_in_matrix(
+        self, matrix: Array, queries: HostArray, eligible: Eligible
+    ) -> Neighbours:
+        source = searching.in_matrix(self.gpu, matrix)
+        return searching.search_eligible(self.gpu, source, queries, eligible)
+
+    def nearest_centroids(
+        self, clusters: CentroidClusters, queries: HostArray, eligible: Eligible
+    ) -> Neighbours:
+        source = searching.between_centroids(self.gpu, clusters)
+        return searching.search_eligible(self.gpu, source, queries, eligible)
+
+    # Merges
+
+    def merge_rows(self, matrix: Array, linkage: Linkage, pairs: Merges, sizes: HostArray) -> None:
+        merging.merge_rows(self.gpu, matrix, linkage, pairs, sizes)
+
+    def prefers_matrix(self, source: Source, job: Job) -> bool:
+        return False
+
+
+def open_backend(data: Any) -> CudaBackend:
+    """Open the backend on the device that holds `data`, or on the current one."""
+    return CudaBackend(open_launcher(data))

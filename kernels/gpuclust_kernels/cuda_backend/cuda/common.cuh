@@ -1,0 +1,25 @@
+// What every kernel uses. Grids and blocks have one dimension, and every scalar argument is int64.
+
+using int64 = long long;
+
+#define DEVICE __device__ __forceinline__
+// Asking for one resident block stops the assembler from spilling registers to fit more.
+#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
+
+DEVICE double infinity() { return __longlong_as_double(0x7FF0000000000000LL); }
+DEVICE double not_a_number() { return __longlong_as_double(0x7FF8000000000000LL); }
+
+// Packed bits travel in the cells of floats.
+DEVICE unsigned int as_word(float cell) { return __float_as_uint(cell); }
+DEVICE unsigned long long as_word(double cell) { return __double_as_longlong(cell); }
+DEVICE int popcount(unsigned int word) { return __popc(word); }
+DEVICE int popcount(unsigned long long word) { return __popcll(word); }
+
+DEVICE int64 lesser(int64 a, int64 b) { return a < b ? a : b; }
+DEVICE int64 groups_of(int64 count, int64 size) { return (count + size - 1) / size; }
+DEVICE int64 thread_in_grid() { return int64(blockIdx.x) * blockDim.x + threadIdx.x; }
+
+// A null list stands for 0, 1, 2, ...
+DEVICE int64 listed(const int64* positions, int64 index) {
+    return positions ? positions[index] : index;
+}

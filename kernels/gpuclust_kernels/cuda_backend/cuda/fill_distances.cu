@@ -1,0 +1,25 @@
+#include "common.cuh"
+#include "generated.cuh"
+#include "tile.cuh"
+#include "measure.cuh"
+
+// Write the distance of rows i and j to out[i * n_targets + j]. Given `starts`, write only those
+// with i < j, to out[starts[i] + j].
+KERNEL fill_distances(const real* query_cells, const real* target_cells, const real* parameters,
+                      const int64* block_ends, int64 first_query, int64 stop_query,
+                      int64 first_target, int64 n_targets, const int64* starts, real* out,
+                      int* not_finite) {
+    const int64 tiles_across = groups_of(n_targets - first_target, TILE_TARGETS);
+    const Tile tile = {{nullptr, first_query + blockIdx.x / tiles_across * TILE_QUERIES, stop_query},
+                       {nullptr, first_target + blockIdx.x % tiles_across * TILE_TARGETS, n_targets}};
+    if (starts && tile.targets.first + TILE_TARGETS <= tile.queries.first) return;
+
+    real distances[SPAN][SPAN];
+    measure({{query_cells}, {target_cells}, parameters, block_ends}, tile, distances);
+    FOR_SPAN(i) FOR_SPAN(j) {
+        const int64 query = tile.query(i), target = tile.target(j);
+        if (!tile.holds(i, j) || (starts && target <= query)) continue;
+        if (!(distances[i][j] < real(infinity()))) *not_finite = 1;
+        out[(starts ? starts[query] : query * n_targets) + target] = distances[i][j];
+    }
+}

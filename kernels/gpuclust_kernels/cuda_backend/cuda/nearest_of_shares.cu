@@ -1,0 +1,20 @@
+#include "common.cuh"
+#include "generated.cuh"
+#include "ties.cuh"
+
+// Pick from what the blocks of a search found. ACROSS threads serve each query.
+KERNEL nearest_of_shares(const double* found_heights, const int64* found_partners, int64 n_queries,
+                         int64 n_shares, double* heights, int64* partners) {
+    const int64 query = thread_in_grid() / ACROSS;
+    Neighbour own = {infinity(), GONE};
+    for (int64 share = threadIdx.x % ACROSS; query < n_queries && share < n_shares; share += ACROSS) {
+        const int64 slot = query * n_shares + share;
+        const Neighbour found = {found_heights[slot], found_partners[slot]};
+        if (found.precedes(own)) own = found;
+    }
+    const Neighbour first = first_of_threads<ACROSS>(own);
+    if (threadIdx.x % ACROSS == 0 && query < n_queries) {
+        heights[query] = first.height;
+        partners[query] = first.partner;
+    }
+}

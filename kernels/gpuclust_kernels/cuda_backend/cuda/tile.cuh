@@ -1,0 +1,27 @@
+// A block works on a tile of pairs, of which each thread holds SPAN x SPAN in registers.
+
+constexpr int DOWN = THREADS / ACROSS;
+constexpr int TILE_QUERIES = DOWN * SPAN;
+constexpr int TILE_TARGETS = ACROSS * SPAN;
+
+#define FOR_SPAN(index) _Pragma("unroll") for (int index = 0; index < SPAN; ++index)
+
+// The entries from `first` to `stop` of a list of rows.
+struct Side {
+    const int64* positions;
+    int64 first, stop;
+
+    // A tile that overhangs repeats the last row, so that loads need no branch.
+    DEVICE int64 row(int64 entry) const { return listed(positions, lesser(entry, stop - 1)); }
+};
+
+struct Tile {
+    Side queries, targets;
+
+    // Neighbouring threads take neighbouring targets, so that their reads and writes coalesce.
+    DEVICE int64 query(int i) const { return queries.first + threadIdx.x / ACROSS + i * DOWN; }
+    DEVICE int64 target(int j) const { return targets.first + threadIdx.x % ACROSS + j * ACROSS; }
+    DEVICE bool holds(int i, int j) const {
+        return query(i) < queries.stop && target(j) < targets.stop;
+    }
+};

@@ -1,0 +1,145 @@
+"""The one place that talks to CuPy about devices, compiling and launching."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cache
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import Array, HostArray, Namespace
+from gpuclust_kernels.arrays import on_gpu
+from gpuclust_kernels.cuda_backend.templates import OPTIONS, THREADS, Kernel, groups_of
+from gpuclust_kernels.errors import BackendUnavailableError, NonFiniteDistanceError
+
+MOST_BLOCKS = (1 << 31) - 1
+
+cuda_process: int | None = None
+"""The process that started CUDA. Its forked children cannot use it."""
+
+
+class Layout(NamedTuple):
+    """In bytes."""
+
+    itemsize: int
+    strides: tuple[int, ...]
+
+
+class Launcher:
+    """Runs kernels on one device, in the calling thread's current stream.
+
+    Calls share only compiled code, so several threads may launch at once.
+    """
+
+    steps_per_launch = 1 << 35
+    """Feature comparisons that take a slow card a fraction of a second. Ctrl-C waits for one."""
+
+    busy_blocks = 1024
+    """Enough to occupy a large device."""
+
+    def __init__(self, xp: Namespace, device: Any) -> None:
+        self.xp, self.device = xp, device
+
+    def launch(self, kernel: Kernel, n_blocks: int, *arguments: Array | int | None) -> None:
+        if n_blocks > MOST_BLOCKS:
+            raise ValueError(f"The input is too large for one launch of {kernel.name}.")
+        if n_blocks:
+            self.run(kernel, n_blocks, tuple(map(as_argument, arguments)))
+
+    def launch_threads(self, kernel: Kernel, count: int, *arguments: Array | int | None) -> None:
+        self.launch(kernel, groups_of(count, THREADS), *arguments)
+
+    def launch_checked(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> None:
+        """Wait for a kernel whose last parameter flags a distance that is not finite."""
+        not_finite = self.empty((1,), self.xp.int32)
+        not_finite[...] = 0
+        self.launch(kernel, n_blocks, *arguments, not_finite)
+        if int(not_finite[0]):
+            raise NonFiniteDistanceError
+
+    def empty(self, shape: tuple[int, ...], dtype: Any) -> Array:
+        with self.allocating():
+            return self.xp.empty(shape, dtype=dtype, device=self.device)
+
+    def upload(self, array: HostArray) -> Array:
+        with self.allocating():
+            return self.xp.asarray(np.ascontiguousarray(array), device=self.device)
+
+    @contextmanager
+    def allocating(self) -> Iterator[None]:
+        try:
+            with self.current():
+                yield
+        except MemoryError as error:
+            raise MemoryError(
+                f"The GPU is out of memory. {error} Free some of it, pass float32 data, "
+                'or use backend="numba".'
+            ) from None
+
+    # What follows needs a real device.
+
+    def current(self) -> Any:
+        """A context in which this device is the current one."""
+        return self.device
+
+    def run(self, kernel: Kernel, n_blocks: int, arguments: tuple[Any, ...]) -> None:
+        require_same_process()
+        with self.current():
+            compiled(kernel, self.device.id)((n_blocks,), (THREADS,), arguments)
+
+    def layout(self, array: Array) -> Layout:
+        return Layout(array.itemsize, array.strides)
+
+    def free_memory(self) -> int:
+        with self.current():
+            pool = self.xp.get_default_memory_pool()
+            free = self.device.mem_info[0] + pool.free_bytes()
+            return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
+
+
+def as_argument(value: Array | int | None) -> Any:
+    """Give scalars the width that kernels expect. CuPy copies their bytes without a check."""
+    if value is None:
+        return np.uint64(0)  # A null pointer.
+    return np.int64(value) if isinstance(value, int | np.integer) else value
+
+
+@cache
+def compiled(kernel: Kernel, device_id: int) -> Any:
+    """Load a kernel on the current device. CuPy keeps its binary on disk."""
+    import cupy
+
+    return cupy.RawModule(code=kernel.source(), options=OPTIONS).get_function(kernel.name)
+
+
+def require_same_process() -> None:
+    if cuda_process not in (None, os.getpid()):
+        raise BackendUnavailableError(
+            "CUDA cannot run in a process that was forked after CUDA started. Start processes "
+            'with multiprocessing\'s "spawn" method, or use backend="numba".'
+        )
+
+
+def open_launcher(data: Any) -> Launcher:
+    """Open the device that holds `data`, or the current one for data on the host."""
+    global cuda_process
+    require_same_process()
+    try:
+        import array_api_compat.cupy as xp
+        import cupy
+    except ImportError as error:
+        raise BackendUnavailableError(
+            f"CuPy is installed but cannot be imported ({error}). Reinstall gpuclust with the "
+            "extra cuda12 or cuda13, whichever matches your NVIDIA driver."
+        ) from error
+    try:
+        cupy.cuda.runtime.getDeviceCount()  # Fails if there is none.
+        device = cupy.cuda.Device(data.__dlpack_device__()[1] if on_gpu(data) else None)
+    except RuntimeError as error:
+        raise BackendUnavailableError(
+            f"The cupy backend finds no usable GPU ({error}). Install or update the NVIDIA "
+            'driver and check CUDA_VISIBLE_DEVICES, or use backend="numba".'
+        ) from error
+    cuda_process = os.getpid()
+    return Launcher(xp, device)

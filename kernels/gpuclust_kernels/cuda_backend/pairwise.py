@@ -1,0 +1,85 @@
+"""Launch the kernels that write distances."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import Array, HostArray, Progress
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
+from gpuclust_kernels.cuda_backend.launcher import Launcher
+from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel, TileShape, groups_of
+from gpuclust_kernels.cuda_backend.translating import constants, metric_code
+from gpuclust_kernels.sources import Rows
+
+STEPS_PER_PAIR = 8
+"""What finishing and storing a distance costs, in feature comparisons."""
+
+SYMMETRIC_SIDE = 32
+
+
+class Features(NamedTuple):
+    """The kernel arguments that measure.cuh reads."""
+
+    queries: Array
+    targets: Array
+    parameters: Array
+    block_ends: Array
+
+
+def cells_of(gpu: Launcher, rows: Rows) -> Array:
+    """Lay all blocks side by side in one row-major table of floats."""
+    if rows.kinds == ("real",):
+        return row_major(gpu, rows.blocks[0])
+    cells, first = gpu.empty((len(rows), rows.n_columns), getattr(gpu.xp, rows.dtype.name)), 0
+    for block in rows.blocks:
+        if width := block.shape[1]:
+            copy_rows(gpu, block, cells[:, first : first + width])
+        first += width
+    return cells
+
+
+def features_of(gpu: Launcher, queries: Rows, targets: Rows) -> Features:
+    cells = cells_of(gpu, queries)
+    return Features(
+        cells,
+        cells if targets is queries else cells_of(gpu, targets),
+        gpu.upload(targets.measure.table(targets.n_columns, targets.dtype)),
+        gpu.upload(np.cumsum([block.shape[1] for block in targets.blocks], dtype=np.int64)),
+    )
+
+
+def code_of(rows: Rows) -> str:
+    return metric_code(rows.measure.metric, rows.measure.names, rows.kinds)
+
+
+def bands(
+    gpu: Launcher, shape: TileShape, n_queries: int, n_targets: int, n_columns: int
+) -> list[slice]:
+    """Split queries into whole tiles that make one launch each."""
+    steps = shape.queries * max(n_targets, shape.targets) * (n_columns + STEPS_PER_PAIR)
+    return spans(n_queries, max(gpu.steps_per_launch // steps, 1) * shape.queries)
+
+
+def fill_distances(
+    gpu: Launcher, a: Rows, b: Rows, out: Array, starts: HostArray | None, progress: Progress
+) -> None:
+    """Write all pairs as a matrix, or those with i < j to `starts[i] + j` of the flat `out`."""
+    kernel = Kernel("fill_distances", a.dtype.itemsize, SQUARE_TILE.code + code_of(a))
+    features = features_of(gpu, a, b)
+    row_starts = None if starts is None else gpu.upload(starts)
+    for band in bands(gpu, SQUARE_TILE, len(a), len(b), a.n_columns):
+        first_target = 0 if starts is None else band.start
+        tiles_down = groups_of(band.stop - band.start, SQUARE_TILE.queries)
+        tiles_across = groups_of(len(b) - first_target, SQUARE_TILE.targets)
+        region = band.start, band.stop, first_target, len(b)
+        gpu.launch_checked(kernel, tiles_down * tiles_across, *features, *region, row_starts, out)
+        progress(band.stop, len(a))
+
+
+def fill_symmetric(gpu: Launcher, values: Array, starts: HostArray, matrix: Array) -> None:
+    """Write `values[starts[i] + j]` to both triangles of a C-contiguous matrix."""
+    n, itemsize = matrix.shape[0], gpu.layout(matrix).itemsize
+    kernel = Kernel("fill_symmetric", itemsize, constants(SIDE=SYMMETRIC_SIDE))
+    n_blocks = groups_of(n, SYMMETRIC_SIDE) ** 2
+    gpu.launch(kernel, n_blocks, row_major(gpu, values), gpu.upload(starts), matrix, n)

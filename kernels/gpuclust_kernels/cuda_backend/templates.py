@@ -1,0 +1,68 @@
+"""Fill in a kernel template with types, sizes and formulas."""
+
+import re
+from pathlib import Path
+from typing import NamedTuple
+
+from gpuclust_kernels.cuda_backend.translating import constants
+from gpuclust_kernels.formulas.ties import KEY_OFFSET, KEY_SHIFT
+from gpuclust_kernels.merging import GONE
+
+FOLDER = Path(__file__).with_name("cuda")
+
+THREADS = 256
+"""In every block."""
+
+OPTIONS = ("--std=c++17", "--fmad=false")
+"""Programs say where to fuse, so that a pair rounds alike in every kernel."""
+
+WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}
+
+
+class TileShape(NamedTuple):
+    """A block's threads stand `across` side by side, and each holds `span` x `span` pairs."""
+
+    across: int
+    span: int
+
+    @property
+    def queries(self) -> int:
+        return THREADS // self.across * self.span
+
+    @property
+    def targets(self) -> int:
+        return self.across * self.span
+
+    @property
+    def code(self) -> str:
+        return constants(ACROSS=self.across, SPAN=self.span)
+
+
+SQUARE_TILE = TileShape(across=16, span=4)
+ONE_QUERY_TILE = TileShape(across=THREADS, span=1)
+
+
+class Kernel(NamedTuple):
+    """The template `cuda/{name}.cu`, for cells of `itemsize` bytes, with the code it needs."""
+
+    name: str
+    itemsize: int
+    code: str = ""
+
+    def source(self) -> str:
+        """Paste in the headers, as CuPy's disk cache would not notice an edit to one."""
+        generated = (
+            f"using real = {'double' if self.itemsize == 8 else 'float'};\n"
+            f"using word = {WORDS[self.itemsize]};\n"
+            + constants(THREADS=THREADS, GONE=GONE, KEY_OFFSET=KEY_OFFSET, KEY_SHIFT=KEY_SHIFT)
+            + self.code
+        )
+
+        def header(match: re.Match[str]) -> str:
+            return generated if match[1] == "generated.cuh" else (FOLDER / match[1]).read_text()
+
+        return re.sub(r'#include "(.+)"', header, (FOLDER / f"{self.name}.cu").read_text())
+
+
+def groups_of(count: int, size: int) -> int:
+    return -(-count // size)

@@ -1,0 +1,173 @@
+"""Translate traced formulas into the C device functions that the kernel templates call."""
+
+import inspect
+import math
+from collections.abc import Callable, Sequence
+from functools import cache
+
+from gpuclust_kernels.aliases import Namespace, Value
+from gpuclust_kernels.formulas import distances, linkages
+from gpuclust_kernels.formulas.linkages import CentroidForm, Linkage, Merge
+from gpuclust_kernels.formulas.metric import FEATURES_PER_RUN, Metric, Parameters
+from gpuclust_kernels.formulas.tracing import (
+    Instruction,
+    Kind,
+    MetricPrograms,
+    Program,
+    reals,
+    trace,
+    trace_metric,
+)
+
+EXPRESSIONS = {
+    "add": "{} + {}",
+    "subtract": "{} - {}",
+    "multiply": "{} * {}",
+    "divide": "{} / {}",
+    "negative": "-{}",
+    "fma": "fma({}, {}, {})",
+    "abs": "fabs({})",
+    "maximum": "fmax({}, {})",
+    "minimum": "fmin({}, {})",
+    "sqrt": "sqrt({})",
+    "log": "log({})",
+    "exp": "exp({})",
+    "pow": "pow({}, {})",
+    "floor": "floor({})",
+    "where": "{} ? {} : {}",
+    "isnan": "{0} != {0}",
+    "popcount": "popcount({})",
+    "less": "{} < {}",
+    "less_equal": "{} <= {}",
+    "greater": "{} > {}",
+    "greater_equal": "{} >= {}",
+    "equal": "{} == {}",
+    "not_equal": "{} != {}",
+    "bitwise_and": "{} & {}",
+    "bitwise_or": "{} | {}",
+    "bitwise_xor": "{} ^ {}",
+    "bitwise_invert": "~{}",
+}
+
+
+def constants(**values: int) -> str:
+    return "".join(f"constexpr int {name} = {value};\n" for name, value in values.items())
+
+
+def literal(value: float) -> str:
+    if math.isfinite(value):
+        return value.hex()
+    return "not_a_number()" if math.isnan(value) else "infinity()" if value > 0 else "-infinity()"
+
+
+def expression(instruction: Instruction) -> str:
+    if instruction.operation == "constant":
+        return literal(instruction.constant)
+    operands = [f"v{position}" for position in instruction.operands]
+    if (instruction.operation, instruction.kind) == ("bitwise_invert", "bool"):
+        return f"!{operands[0]}"
+    return EXPRESSIONS[instruction.operation].format(*operands)
+
+
+def device_function(
+    signature: str, program: Program, inputs: Sequence[str], outputs: Sequence[str], real: str
+) -> str:
+    """Write a function that reads the `inputs` expressions, and has a statement for each output."""
+    types = {"real": real, "bool": "bool", "bits": "word"}
+    lines = []
+    for position, instruction in enumerate(program.instructions):
+        if instruction.operation != "input":
+            value = expression(instruction)
+        else:
+            value = inputs[position]
+            value = f"as_word({value})" if instruction.kind == "bits" else value
+        lines.append(f"const {types[instruction.kind]} v{position} = {value};")
+    lines += [f"{to} v{position};" for to, position in zip(outputs, program.outputs, strict=True)]
+    return signature + " {\n" + "".join(f"    {line}\n" for line in lines) + "}\n"
+
+
+def double_function(name: str, program: Program, arguments: Sequence[str]) -> str:
+    signature = f"DEVICE double {name}({', '.join(f'double {x}' for x in arguments)})"
+    return device_function(signature, program, arguments, ["return"], "double")
+
+
+def formula_code(formula: Callable[..., Value], *flags: bool) -> str:
+    """Write `formula(xp, *flags, *arguments)` as a function of doubles, under its own names."""
+    arguments = list(inspect.signature(formula).parameters)[1 + len(flags) :]
+    program = trace(lambda xp, *values: formula(xp, *flags, *values), reals(len(arguments)))
+    return double_function(formula.__name__, program, arguments)
+
+
+def elements(array: str, count: int) -> list[str]:
+    return [f"{array}[{index}]" for index in range(count)]
+
+
+def measure_code(programs: MetricPrograms, n_parameters: int, n_parts: int) -> str:
+    """Write what measure.cuh needs."""
+    n_totals = len(programs.join.outputs)
+    totals, p = elements("totals", n_totals), elements("p", n_parameters)
+    cells, updates = elements("x", n_parts) + elements("y", n_parts), [f"{t} =" for t in totals]
+    step = "DEVICE void step{}(real* totals, const real* x, const real* y, const real* p)"
+    join = "DEVICE void join(real* totals, const real* run, const real* p)"
+    finish = "DEVICE real finish(const real* totals, const real* p)"
+    functions = [
+        (f"template <> {step.format(f'<{block}>')}", program, totals + cells + p, updates)
+        for block, program in enumerate(programs.steps)
+    ]
+    functions.append((join, programs.join, totals + elements("run", n_totals) + p, updates))
+    functions.append((finish, programs.finish, totals + p, ["return"]))
+    sizes = constants(
+        N_TOTALS=n_totals,
+        N_PARAMETERS=n_parameters,
+        N_PARTS=n_parts,
+        N_BLOCKS=len(programs.steps),
+        FEATURES_PER_RUN=FEATURES_PER_RUN,
+    )
+    declaration = f"template <int BLOCK> {step.format('')};\n"
+    return sizes + declaration + "".join(device_function(*parts, "real") for parts in functions)
+
+
+@cache
+def metric_code(metric: Metric, names: tuple[str, ...], kinds: tuple[Kind, ...]) -> str:
+    return measure_code(trace_metric(metric, names, kinds), len(names), n_parts=1)
+
+
+@cache
+def linkage_code(linkage: Linkage) -> str:
+    program = trace(lambda xp, *m: linkage.merged_height(xp, Merge(*m)), reals(len(Merge._fields)))
+    return double_function("merged_height", program, Merge._fields)
+
+
+def widen_gap(xp: Namespace, gap: Value, difference: Value, weight: Value) -> Value:
+    return distances.squared_step(xp, gap, difference, 0.0, Parameters(w=weight))
+
+
+@cache
+def centroid_code(squared: bool) -> str:
+    """Write the gap between centroids as a measure whose cells are a row's and an offset's."""
+
+    def step(xp: Namespace, gap: Value, *inputs: Value) -> Value:
+        *cells, weight = inputs
+        return widen_gap(xp, gap, linkages.centroid_difference(xp, *cells), weight)
+
+    def height(xp: Namespace, *values: Value) -> Value:
+        value = linkages.centroid_distance(xp, *values)
+        return xp.sqrt(value) if squared else value
+
+    plain = trace_metric(distances.SQEUCLIDEAN, ("w",), ("real",))
+    gap = measure_code(plain._replace(steps=(trace(step, reals(6)),)), 1, n_parts=2)
+    arguments = "gap", "mobility_a", "mobility_b", "spread_a", "spread_b"
+    return gap + double_function("centroid_height", trace(height, reals(5)), arguments)
+
+
+@cache
+def centroid_merge_code(form: CentroidForm) -> str:
+    formulas = [
+        formula_code(linkages.centroid_difference),
+        formula_code(widen_gap),
+        formula_code(linkages.merged_offset),
+        formula_code(linkages.merged_share, form.by_size),
+        formula_code(linkages.merged_spread, form.spreads),
+        formula_code(linkages.mobility, form.inertial),
+    ]
+    return "".join(formulas)

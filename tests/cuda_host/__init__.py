@@ -1,0 +1,1 @@
+"""Run the CUDA kernels on the CPU, through the library's own launch code."""

@@ -1,0 +1,88 @@
+"""NVIDIA's own compiler accepts every kernel. This needs no GPU and no driver."""
+
+import re
+
+import pytest
+
+from cuda_host.emulator import lacking
+from cuda_host.formulas import MIXED
+from gpuclust_kernels.cuda_backend import translating
+from gpuclust_kernels.cuda_backend.templates import (
+    FOLDER,
+    ONE_QUERY_TILE,
+    OPTIONS,
+    SQUARE_TILE,
+    Kernel,
+)
+from gpuclust_kernels.cuda_backend.translating import constants, metric_code
+from gpuclust_kernels.formulas.distances import EUCLIDEAN, METRICS
+from gpuclust_kernels.formulas.linkages import LINKAGES
+from gpuclust_kernels.formulas.tracing import OPERATIONS
+
+pytestmark = pytest.mark.cuda_on_host
+
+EUCLIDEAN_CODE = metric_code(EUCLIDEAN, (), ("real",))
+CENTROID_CODE = translating.centroid_code(True)
+TILES = [SQUARE_TILE.code, ONE_QUERY_TILE.code]
+VARIANTS = {
+    "copy_rows": [""],
+    "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
+    "fill_symmetric": [constants(SIDE=32)],
+    "merge_centroids": [translating.centroid_merge_code(LINKAGES["ward"].form)],
+    "merge_rows": [translating.linkage_code(LINKAGES["ward"])],
+    "nearest_centroids": [tile + CENTROID_CODE for tile in TILES],
+    "nearest_in_matrix": TILES,
+    "nearest_of_shares": [constants(ACROSS=32)],
+    "nearest_rows": [tile + EUCLIDEAN_CODE for tile in TILES],
+}
+
+
+@pytest.fixture(scope="module")
+def nvrtc():
+    try:
+        from cupy_backends.cuda.libs import nvrtc
+
+        nvrtc.getVersion()
+    except (ImportError, RuntimeError, OSError) as error:
+        lacking(f"Compiling the CUDA kernels needs CuPy and NVRTC ({error})")
+    return nvrtc
+
+
+def spilled_bytes(nvrtc, kernel, architecture):
+    """Compile to machine code, and read the assembler's report."""
+    program = nvrtc.createProgram(kernel.source(), f"{kernel.name}.cu", [], [])
+    try:
+        nvrtc.compileProgram(program, [*OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
+    except nvrtc.NVRTCError:
+        pytest.fail(nvrtc.getProgramLog(program))
+    else:
+        assert kernel.name.encode() in nvrtc.getCUBIN(program)
+        return sum(map(int, re.findall(r"(\d+) bytes spill", nvrtc.getProgramLog(program))))
+    finally:
+        nvrtc.destroyProgram(program)
+
+
+@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
+@pytest.mark.parametrize("itemsize", [4, 8])
+@pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
+def test_every_kernel_compiles_without_spills(nvrtc, name, itemsize, architecture):
+    for code in VARIANTS[name]:
+        assert spilled_bytes(nvrtc, Kernel(name, itemsize, code), architecture) == 0
+
+
+@pytest.mark.parametrize(("itemsize", "architecture"), [(4, "sm_75"), (8, "sm_90")])
+@pytest.mark.parametrize("metric", [*METRICS.values(), MIXED], ids=lambda metric: metric.name)
+def test_every_metric_compiles(nvrtc, metric, itemsize, architecture):
+    kinds = ("real", "bits", "real", "real")[: len(metric.steps)]
+    code = ONE_QUERY_TILE.code + metric_code(metric, ("w", "p", "total_weight"), kinds)
+    assert spilled_bytes(nvrtc, Kernel("nearest_rows", itemsize, code), architecture) == 0
+
+
+@pytest.mark.parametrize("method", LINKAGES)
+def test_every_linkage_compiles(nvrtc, method):
+    kernel = Kernel("merge_rows", 4, translating.linkage_code(LINKAGES[method]))
+    assert spilled_bytes(nvrtc, kernel, "sm_90") == 0
+
+
+def test_every_operation_has_a_translation():
+    assert set(translating.EXPRESSIONS) == OPERATIONS | {"fma"}

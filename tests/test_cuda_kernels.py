@@ -1,0 +1,201 @@
+"""The CUDA kernels at the edges of their tiles, launches and tie rule."""
+
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.cluster import hierarchy
+from scipy.spatial import distance
+
+from cuda_host.formulas import EVERY_OPERATION, MIXED
+from gpuclust import cdist, linkage, pdist
+from gpuclust_kernels import forest
+from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.cuda_backend.backend import FEWEST_ROWS_TO_COMPILE
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.formulas.distances import EUCLIDEAN
+from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
+from gpuclust_kernels.formulas.metric import Measure
+from gpuclust_kernels.merging import GONE, Eligible
+from gpuclust_kernels.sources import Matrix, condensed_starts, prepare_rows
+
+TOLERANCES = {np.float32: 1e-5, np.float64: 1e-12}
+both_dtypes = pytest.mark.parametrize("dtype", TOLERANCES)
+
+
+def normal(*shape, dtype=np.float64):
+    return np.random.default_rng(shape).normal(size=shape).astype(dtype)
+
+
+def grid_points(n_rows, n_features=3):
+    return np.random.default_rng(n_rows).integers(5, size=(n_rows, n_features)).astype(float)
+
+
+def rows_on(cuda, X):
+    return cuda.load(prepare_rows(Measure(EUCLIDEAN), X))
+
+
+@pytest.fixture(params=["whole", "split"])
+def launching(request, cuda):
+    """Work in one launch that is shared out, and in a launch and a block for each tile."""
+    if request.param == "split":
+        cuda.gpu.steps_per_launch = cuda.gpu.busy_blocks = 1
+    return cuda
+
+
+@both_dtypes
+@pytest.mark.parametrize("shape", [(2, 1), (63, 8), (64, 9), (65, 17), (129, 64), (200, 131)])
+def test_distances_across_tile_and_run_edges(launching, shape, dtype):
+    X, Y, rtol = normal(*shape, dtype=dtype), normal(70, shape[1], dtype=dtype), TOLERANCES[dtype]
+    assert_allclose(pdist(X, backend=launching), distance.pdist(X), rtol=rtol)
+    assert_allclose(cdist(X, Y, backend=launching), distance.cdist(X, Y), rtol=rtol)
+
+
+def test_pdist_writes_nothing_beside_its_result(launching):
+    padded = launching.asarray(np.full(130 * 129 // 2 + 400, -1.0))
+    launching.pdist(rows_on(launching, normal(130, 2)), padded[200:-200])
+    assert_array_equal(np.flatnonzero(to_host(padded) >= 0), np.arange(200, padded.shape[0] - 200))
+
+
+@pytest.mark.parametrize("n_rows", [1, 31, 32, 33, 97])
+def test_square_from_rows_and_from_condensed_distances(launching, n_rows):
+    X = normal(n_rows, 3)
+    condensed = pdist(X, backend=launching)
+    strided = np.repeat(condensed, 2)[::2]
+    given = launching.load(Matrix(strided, condensed_starts(n_rows)))
+    for source in (rows_on(launching, X), given):
+        assert_array_equal(to_host(launching.square(source, None)), distance.squareform(condensed))
+
+
+@pytest.mark.parametrize("view", [np.asfortranarray, lambda X: X[::-2, ::3], lambda X: X[:, 1:2]])
+def test_strides_do_not_change_a_bit(cuda, view):
+    X = view(normal(90, 12))
+    assert_array_equal(pdist(X, backend=cuda), pdist(X.copy(), backend=cuda))
+    assert_array_equal(linkage(X, "ward", backend=cuda), linkage(X.copy(), "ward", backend=cuda))
+
+
+@pytest.mark.parametrize("n_queries", [1, 4, 5, 65])
+@pytest.mark.parametrize("n_targets", [1, 64, 257, 9000])
+def test_nearest_takes_the_first_of_tied_targets(launching, n_queries, n_targets):
+    queries, targets = grid_points(n_queries) + 0.5, grid_points(n_targets)
+    expected = distance.cdist(queries, targets)
+    found = launching.nearest(rows_on(launching, queries), rows_on(launching, targets))
+    assert_array_equal(to_host(found[0]), expected.min(axis=1))
+    assert_array_equal(to_host(found[1]), expected.argmin(axis=1))
+
+
+@pytest.mark.parametrize("later", [1, 16, 64, 256, 299])  # In other threads, tiles and blocks.
+@pytest.mark.parametrize("n_queries", [1, 5])
+def test_rounding_ties_but_a_real_difference_does_not(launching, n_queries, later):
+    for closer_by, expected in [(1e-15, 0), (1e-9, later)]:
+        targets = np.full((300, 1), 2.0)
+        targets[0], targets[later] = 1, 1 - closer_by
+        queries = rows_on(launching, np.zeros((n_queries, 1)))
+        heights, partners = launching.nearest(queries, rows_on(launching, targets))
+        assert_array_equal(to_host(partners), expected)
+        assert_array_equal(to_host(heights), targets[expected, 0])
+
+
+@pytest.mark.parametrize("lower_only", [False, True])
+@pytest.mark.parametrize("step", [1, 80])
+def test_searches_return_only_eligible_rows(launching, lower_only, step):
+    X, tags = grid_points(300), np.random.default_rng(0).integers(GONE, 6, size=300)
+    queries = np.flatnonzero(tags != GONE)[::step]
+    own = tags[queries, None]
+    allowed = (tags < own if lower_only else tags != own) & (tags != GONE)
+    expected = np.where(allowed, distance.cdist(X[queries], X), np.inf)
+    rows, eligible = rows_on(launching, X), Eligible(tags, lower_only)
+    corner = launching.asarray(np.pad(distance.cdist(X, X), (0, 7)))[:300, :300]
+    for heights, partners in (
+        launching.nearest_rows(rows, queries, eligible),
+        launching.nearest_in_matrix(corner, queries, eligible),
+    ):
+        assert_array_equal(heights, expected.min(axis=1))
+        assert_array_equal(partners, np.where(allowed.any(axis=1), expected.argmin(axis=1), GONE))
+
+
+@pytest.mark.parametrize("method", LINKAGES)
+def test_trees_that_span_several_tiles(launching, method):
+    X, tied = normal(270, 70), grid_points(140) / 10
+    expected = hierarchy.linkage(X, method)
+    for given in (X, distance.pdist(X)):
+        assert_allclose(linkage(given, method, backend=launching), expected, rtol=1e-10)
+    reference = linkage(tied, method, backend="numpy")
+    assert_allclose(linkage(tied, method, backend=launching), reference, rtol=1e-10)
+
+
+def test_a_new_linkage_needs_no_kernel_of_its_own(cuda):
+    def update(xp, m):
+        return 0.75 * xp.maximum(m.to_a, m.to_b) + 0.25 * xp.minimum(m.to_a, m.to_b)
+
+    X, rule = normal(80, 3), Linkage("mostly_complete", update, reducible=False)
+    assert_allclose(linkage(X, rule, backend=cuda), linkage(X, rule, backend="numpy"), rtol=1e-12)
+
+
+@both_dtypes
+@pytest.mark.parametrize("metric", [EVERY_OPERATION, MIXED], ids=lambda metric: metric.name)
+def test_a_new_metric_needs_no_kernel_of_its_own(cuda, metric, dtype):
+    X = normal(70, 150, dtype=dtype)
+    expected = pdist(X, metric, backend="numpy")
+    assert_allclose(pdist(X, metric, backend=cuda), expected, rtol=TOLERANCES[dtype])
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32, np.int64])
+@pytest.mark.parametrize("shape", [(300,), (300, 5)])
+def test_gather_and_scatter(cuda, shape, dtype):
+    values = np.random.default_rng(0).integers(3, size=shape).astype(dtype)
+    order = np.random.default_rng(1).permutation(300)
+    taken = cuda.take_rows(cuda.asarray(values), cuda.asarray(order))
+    assert_array_equal(to_host(taken), values[order])
+    restored = cuda.xp.zeros_like(taken)
+    cuda.put(restored, order, taken)
+    assert_array_equal(to_host(restored), values)
+
+
+def test_scatter_columns(cuda):
+    matrix = cuda.asarray(np.zeros((2, 3)))
+    cuda.put(matrix, np.array([2, 0]), cuda.asarray(np.array([[1.0, 2], [3, 4]])), axis=1)
+    assert_array_equal(to_host(matrix), [[2, 0, 1], [4, 0, 3]])
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "ward"])
+def test_overflow_names_its_rows_and_leaves_the_backend_usable(cuda, method):
+    X = normal(70, 2)
+    X[68] = 1e200
+    with pytest.raises(NonFiniteDistanceError, match="rows 0 and 68"):
+        linkage(X, method, backend=cuda)
+    assert len(linkage(X[:68], method, backend=cuda)) == 67
+
+
+def test_ctrl_c_is_noticed_between_launches(cuda):
+    def interrupt(done, total):
+        raise KeyboardInterrupt
+
+    cuda.gpu.steps_per_launch = 1
+    rows, out = rows_on(cuda, normal(200, 2)), cuda.asarray(np.full((200, 200), -1.0))
+    with pytest.raises(KeyboardInterrupt):
+        cuda.cdist(rows, rows, out, interrupt)
+    assert_array_equal(np.flatnonzero(to_host(out)[:, 0] >= 0), np.arange(64))
+
+
+def test_threads_share_a_backend(cuda):
+    X = normal(100, 4)
+    with ThreadPoolExecutor(4) as pool:
+        trees = list(pool.map(lambda _: linkage(X, "average", backend=cuda), range(4)))
+    for Z in trees:
+        assert_allclose(Z, hierarchy.linkage(X, "average"), rtol=1e-12)
+
+
+def test_running_out_of_memory_says_what_to_do(cuda):
+    with pytest.raises(MemoryError, match=r'GPU is out of memory.*backend="numba"'):
+        cuda.empty((1 << 55,), np.dtype(np.float64))
+
+
+@pytest.mark.parametrize("n", [10, FEWEST_ROWS_TO_COMPILE])
+def test_host_loops_run_compiled_or_not(cuda, n):
+    Z = np.empty((n, 4))
+    cuda.compiled(forest.number_clusters)(
+        np.arange(n), np.arange(1, n + 1), np.arange(2 * n + 1), Z
+    )
+    assert_array_equal(Z[:, 3], np.arange(2, n + 2))

@@ -1,6 +1,20 @@
 """Hierarchies: build them, cut them and read them."""
 
 from gpuclust.hierarchy.agglomerative import linkage
+from gpuclust.hierarchy.cophenetic import cophenetic_correlation
 from gpuclust.hierarchy.cutting import cut
+from gpuclust.hierarchy.dendrite import SpanningTree, spanning_tree
+from gpuclust.hierarchy.export import to_criterion_scale, to_newick
+from gpuclust.hierarchy.ordering import leaf_order, optimal_leaf_ordering
 
-__all__ = ["cut", "linkage"]
+__all__ = [
+    "SpanningTree",
+    "cophenetic_correlation",
+    "cut",
+    "leaf_order",
+    "linkage",
+    "optimal_leaf_ordering",
+    "spanning_tree",
+    "to_criterion_scale",
+    "to_newick",
+]

@@ -9,6 +9,7 @@ from gpuclust._measures import get_metric, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage, read_source
+from gpuclust.hierarchy.ordering import ordered, require_orderable
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.formulas.metric import Metric
@@ -42,7 +43,8 @@ def linkage(
     metric : str, optional
         How observations are compared; see `pdist`. Euclidean if none is named.
     optimal_ordering : bool, default False
-        Flip branches so that neighbouring leaves are as close as they can be.
+        Flip branches so that neighbouring leaves are as close as they can be. This takes
+        at most 15,000 rows; see `optimal_leaf_ordering`.
     sample_weight : array_like of shape (n_rows,), optional
         Positive weights. A weight of 3 acts as three adjacent copies of the row.
     memory_limit : int or str, optional
@@ -69,7 +71,10 @@ def linkage(
                 'Use method="average" or "complete" with that metric.'
             )
     sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)
+    if optimal_ordering:
+        require_orderable(len(source), limit)
     engine = backend_for(backend, source)
     with naming_bad_pairs(source), ProgressBar(progress, f"{rule.name} linkage") as report:
         merges = find_merges(engine, source, Job(rule, sizes, limit, report))
-    return linkage_matrix(engine, merges, rule)
+    Z = linkage_matrix(engine, merges, rule)
+    return ordered(Z, engine, source, progress) if optimal_ordering else Z

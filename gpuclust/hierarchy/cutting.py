@@ -10,12 +10,15 @@ from gpuclust._inputs import as_count, as_length
 from gpuclust.hierarchy._tree import Tree
 from gpuclust_kernels.aliases import HostArray
 
+Counts = int | Sequence[int] | HostArray
+Heights = float | Sequence[float] | HostArray
+
 
 def cut(
     Z: ArrayLike,
-    n_clusters: int | Sequence[int] | HostArray | None = None,
+    n_clusters: Counts | None = None,
     *,
-    height: float | Sequence[float] | HostArray | None = None,
+    height: Heights | None = None,
     min_size: int | None = None,
 ) -> HostArray:
     """Give each row the label of its cluster. Every cluster is a whole branch of the tree.

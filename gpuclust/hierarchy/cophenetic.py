@@ -1,0 +1,103 @@
+"""Judge how well a hierarchy keeps the distances between its rows."""
+
+import math
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._measures import naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust.hierarchy._tiles import TILE_SIDE, LeafDistances
+from gpuclust.hierarchy._tree import Tree
+from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import count_pairs
+
+
+def cophenetic_correlation(
+    Z: ArrayLike,
+    y: ArrayLike,
+    metric: str | Metric | None = None,
+    *,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> float:
+    """Correlate the distance between two rows with the height at which they first share a cluster.
+
+    Every pair counts, so time is quadratic in the number of rows. No matrix is built.
+
+    Parameters
+    ----------
+    Z : array_like of shape (n_rows - 1, 4)
+        A linkage matrix.
+    y, metric, backend, progress, **params
+        Observations or distances and how to measure them, as for `linkage`.
+
+    Returns
+    -------
+    float
+        Pearson's correlation, or NaN if all distances or all heights are equal.
+    """
+    tree, source = Tree.of(Z), read_source(y, metric, params)
+    distances = LeafDistances(backend_for(backend, source), source, tree)
+    if len(source) < 3 or np.ptp(tree.heights) == 0:
+        return math.nan
+    with naming_bad_pairs(source), ProgressBar(progress, "cophenetic correlation") as report:
+        return correlate(tree, distances, report)
+
+
+def correlate(tree: Tree, distances: LeafDistances, progress: Progress) -> float:
+    n, n_pairs = len(tree.order), count_pairs(len(tree.order))
+    scores, joining = standardised_heights(tree), JoiningMerges(tree)
+    # Squares are summed about a typical distance, so that their sum cannot cancel.
+    typical = np.median(distances.tile(slice(0, 1), slice(1, n)))
+
+    def sums(rows: slice, columns: slice) -> HostArray:
+        tile = distances.tile(rows, columns)
+        tile -= typical
+        if rows == columns:
+            tile = np.triu(tile, 1)
+        heights, by_column = scores[joining.between(rows, columns)], np.einsum("ij->j", tile)
+        with np.errstate(over="ignore", invalid="ignore"):
+            products = np.vecdot(by_column if heights.ndim == 1 else tile, heights)
+            return np.array([by_column.sum(), np.vecdot(tile, tile).sum(), products.sum()])
+
+    total, squares, products = sum(distances.map_tiles(sums, progress), np.zeros(3)).tolist()
+    if not math.isfinite(squares):
+        raise ValueError("The squares of these distances overflow. Rescale the data.")
+    spread = squares - total / n_pairs * total
+    return min(max(products / math.sqrt(spread), -1.0), 1.0) if spread > 0 else math.nan
+
+
+def standardised_heights(tree: Tree) -> HostArray:
+    """Shift and scale the heights so that, over all pairs, they sum to 0 and their squares to 1."""
+    pairs = (tree.middles - tree.starts) * (tree.stops - tree.middles)
+    heights = (tree.heights - tree.heights[np.argmax(pairs)]) / np.ptp(tree.heights)
+    heights -= np.average(heights, weights=pairs)
+    return heights / math.sqrt(np.sum(pairs * heights**2))
+
+
+class JoiningMerges:
+    """The merge that joins two leaves is the latest among those of the gaps between them."""
+
+    def __init__(self, tree: Tree) -> None:
+        self.before = np.zeros(len(tree.order), np.intp)
+        self.before[tree.middles] = np.arange(len(tree.middles))
+        self.by_side = np.maximum.reduceat(self.before, np.arange(0, len(tree.order), TILE_SIDE))
+
+    def between(self, rows: slice, columns: slice) -> HostArray:
+        """The merges of a tile's pairs, or just one row of them if all its rows agree."""
+        if rows == columns:
+            gaps = self.before[columns]
+            return np.maximum.accumulate(np.triu(np.tile(gaps, (len(gaps), 1)), 1), axis=1)
+        skipped = self.by_side[rows.stop // TILE_SIDE : columns.start // TILE_SIDE].max(initial=0)
+        to_columns = np.maximum(np.maximum.accumulate(self.before[columns]), skipped)
+        backwards = np.append(0, self.before[rows][:0:-1])
+        from_rows = np.maximum.accumulate(backwards)[::-1]
+        if from_rows[0] <= to_columns[0]:
+            return to_columns
+        return np.maximum(from_rows[:, None], to_columns)

@@ -1,0 +1,96 @@
+"""The minimum spanning tree, also known as the Wroclaw dendrite."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_length
+from gpuclust._measures import naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy._merges import find_merges, linkage_matrix
+from gpuclust.hierarchy._request import as_memory_limit, backend_for, read_source
+from gpuclust.hierarchy.cutting import Counts, Heights, cut
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.linkages import SINGLE
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.formulas.ties import TIE_MARGIN
+from gpuclust_kernels.merging import Job
+from gpuclust_kernels.selection import BackendChoice
+
+
+@dataclass(frozen=True, eq=False)
+class SpanningTree:
+    """The shortest set of edges that connects all rows.
+
+    Attributes
+    ----------
+    edges : ndarray of shape (n_rows - 1, 2)
+        Pairs of rows i < j, ordered by (length, i, j).
+    lengths : ndarray of shape (n_rows - 1,)
+        Each edge's length. Equal rows are joined by edges of length 0.
+    tree : ndarray of shape (n_rows - 1, 4)
+        The single-linkage matrix, with a merge for each edge.
+    """
+
+    edges: HostArray
+    lengths: HostArray
+    tree: HostArray
+
+    def cut(
+        self,
+        n_clusters: Counts | None = None,
+        *,
+        length: Heights | None = None,
+        deviations: float | None = None,
+    ) -> HostArray:
+        """Remove the longest edges, and label the parts by first appearance.
+
+        Parameters
+        ----------
+        n_clusters : int or sequence of int, optional
+            Leave this many parts.
+        length : float or sequence of float, optional
+            Remove the edges that are longer.
+        deviations : float, optional
+            Remove the edges that exceed the mean length by more than this many standard
+            deviations. With no argument at all, that is 2.
+        """
+        if sum(level is not None for level in (n_clusters, length, deviations)) > 1:
+            raise ValueError("Pass only one of n_clusters, length and deviations.")
+        if n_clusters is not None or length is not None:
+            return cut(self.tree, n_clusters, height=length)
+        margin = as_length(2 if deviations is None else deviations, "deviations")
+        if not len(self.lengths):
+            return cut(self.tree, 1)
+        limit = float(self.lengths.mean()) + margin * float(self.lengths.std())
+        return cut(self.tree, height=limit * TIE_MARGIN)  # Rounding must not part equal edges.
+
+    def first_order_groups(self) -> HostArray:
+        """Label the groups that form when each row is linked to its nearest neighbour."""
+        from scipy.sparse import coo_array, csgraph
+
+        n = len(self.edges) + 1
+        _, first_mentions = np.unique(self.edges, return_index=True)
+        links = self.edges[first_mentions // 2].T
+        graph = coo_array((np.ones(links.shape[1], bool), tuple(links)), shape=(n, n))
+        return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
+
+
+def spanning_tree(
+    y: ArrayLike,
+    metric: str | Metric | None = None,
+    *,
+    memory_limit: float | str | None = None,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> SpanningTree:
+    """Find the minimum spanning tree of the rows. The parameters are those of `linkage`."""
+    source, limit = read_source(y, metric, params), as_memory_limit(memory_limit)
+    engine = backend_for(backend, source)
+    with naming_bad_pairs(source), ProgressBar(progress, "spanning tree") as report:
+        edges = find_merges(engine, source, Job(SINGLE, np.ones(len(source)), limit, report))
+    pairs = np.column_stack([edges.lower, edges.higher])
+    return SpanningTree(pairs, edges.heights, linkage_matrix(engine, edges, SINGLE))

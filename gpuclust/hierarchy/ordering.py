@@ -1,0 +1,135 @@
+"""The order of a hierarchy's leaves."""
+
+from functools import partial
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._measures import naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust.hierarchy._tiles import LeafDistances
+from gpuclust.hierarchy._tree import Tree, as_linkage_matrix
+from gpuclust_kernels import leaf_paths
+from gpuclust_kernels.aliases import HostArray, Progress, no_progress
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.leaf_paths import ROWS_PER_BLOCK, SURELY_SHORTER, Branches
+from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.sources import Source
+from gpuclust_kernels.threads import run_tasks
+
+MOST_ROWS_TO_ORDER = 15_000
+MOST_ROWS_UNCOMPILED = 100
+STEPS_PER_TASK = 1 << 22
+
+
+def leaf_order(Z: ArrayLike) -> HostArray:
+    """List the rows as a dendrogram shows them, from left to right."""
+    return Tree.of(Z).order
+
+
+def optimal_leaf_ordering(
+    Z: ArrayLike,
+    y: ArrayLike,
+    metric: str | Metric | None = None,
+    *,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> HostArray:
+    """Flip branches so that the distances between neighbouring leaves have the least sum.
+
+    This takes up to cubic time and 16 bytes for each cell of a square matrix, and is refused
+    above 15,000 rows.
+
+    Parameters
+    ----------
+    Z : array_like of shape (n_rows - 1, 4)
+        A linkage matrix.
+    y, metric, backend, progress, **params
+        Observations or distances and how to measure them, as for `linkage`.
+
+    Returns
+    -------
+    ndarray of shape (n_rows - 1, 4)
+        The same merges, some with their two clusters swapped.
+    """
+    Z = as_linkage_matrix(Z)
+    require_orderable(len(Z) + 1)
+    source = read_source(y, metric, params)
+    return ordered(Z, backend_for(backend, source), source, progress)
+
+
+def require_orderable(n_rows: int, memory_limit: int | None = None) -> None:
+    route = "Keep the order that linkage gives, or order the leaders of two_stage_linkage."
+    if n_rows > MOST_ROWS_TO_ORDER:
+        raise ValueError(
+            f"Optimal leaf ordering takes at most {MOST_ROWS_TO_ORDER:,} rows, but there are "
+            f"{n_rows:,}. {route}"
+        )
+    require_memory(16 * n_rows**2, f"Ordering {n_rows:,} leaves", route, memory_limit)
+
+
+def ordered(
+    Z: HostArray, engine: ArrayBackend, source: Source, progress: ProgressChoice
+) -> HostArray:
+    tree, n = Tree.of(Z), len(Z) + 1
+    reader, distances = LeafDistances(engine, source, tree), np.empty((n, n))
+    if n < 3:
+        return Z.copy()
+
+    def copy_tile(rows: slice, columns: slice) -> None:
+        distances[rows, columns] = reader.tile(rows, columns)
+
+    with naming_bad_pairs(source):
+        list(reader.map_tiles(copy_tile, no_progress))
+    host = engine if n <= MOST_ROWS_UNCOMPILED else get_backend("numba")
+    branches = branches_of(tree, Z)
+    with ProgressBar(progress, "leaf ordering") as report:
+        costs = path_costs(host, branches, distances, report)
+    middle = tree.middles[-1]
+    whole_paths = costs[:middle, middle:]
+    if not np.isfinite(shortest := whole_paths.min()):
+        raise NonFiniteDistanceError
+    first, last = divmod(np.argmax(whole_paths * SURELY_SHORTER <= shortest), n - middle)
+    ends = np.full((2 * n - 1, 2), (first, middle + last))
+    host.compiled(leaf_paths.trace_ends)(branches, distances, costs, ends)
+    return np.where(ends[n:, :1] > ends[n:, 1:], Z[:, [1, 0, 2, 3]], Z)
+
+
+def branches_of(tree: Tree, Z: HostArray) -> Branches:
+    leaves = np.argsort(tree.order)
+    return Branches(
+        np.concatenate([leaves, tree.starts]),
+        np.concatenate([leaves, tree.middles]),
+        np.concatenate([leaves + 1, tree.stops]),
+        Z[:, :2].astype(np.int64, order="C"),
+    )
+
+
+def path_costs(
+    host: ArrayBackend, tree: Branches, distances: HostArray, progress: Progress
+) -> HostArray:
+    """Take small merges many at a time, and share each large one's rows among threads."""
+    n, fill_costs = len(distances), host.compiled(leaf_paths.fill_costs)
+    costs = np.zeros((n, n))
+    sizes = (tree.stops - tree.starts)[tree.children]
+    inner_pairs = ((tree.middles - tree.starts) * (tree.stops - tree.middles))[tree.children]
+    steps = ((2 * inner_pairs + 16 * sizes) * sizes[:, ::-1]).sum(axis=1)
+    so_far, is_large = np.cumsum(steps), steps > STEPS_PER_TASK
+    starts_batch = np.diff(so_far // STEPS_PER_TASK, prepend=-1) > 0
+    starts_batch[1:] |= is_large[:-1]
+
+    def fill(merges: tuple[int, int], share: tuple[int, int]) -> None:
+        fill_costs(tree, distances, costs, merges, share, np.empty((ROWS_PER_BLOCK, n)))
+
+    for first, last in pairwise([*np.flatnonzero(starts_batch).tolist(), n - 1]):
+        n_parts = 1 + int(sizes[first, 0]) // ROWS_PER_BLOCK if is_large[first] else 1
+        run_tasks(partial(fill, (first, last)), [(part, n_parts) for part in range(n_parts)])
+        progress(int(so_far[last - 1]), int(so_far[-1]))
+    return costs

@@ -2,11 +2,13 @@
 
 import math
 import operator
+from collections.abc import Callable
+from functools import wraps
 from numbers import Real
-from typing import Any
+from typing import Any, ParamSpec, TypeVar
 
 import numpy as np
-from array_api_compat import device, is_array_api_strict_namespace, is_torch_array
+from array_api_compat import device, is_array_api_strict_namespace, is_cupy_array, is_torch_array
 
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
@@ -14,6 +16,25 @@ from gpuclust_kernels.formulas.fitting import checked_numbers
 from gpuclust_kernels.selection import get_backend
 
 CELLS_PER_CHECK = 1 << 20
+
+Arguments = ParamSpec("Arguments")
+Result = TypeVar("Result")
+
+
+def on_callers_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
+    """Run a public function on the device and in the stream of its first GPU array, if any."""
+
+    @wraps(function)
+    def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        data = next(filter(on_gpu, (*args, *kwargs.values())), None)
+        if data is None:
+            return function(*args, **kwargs)
+        from gpuclust_kernels.cuda_backend.launcher import callers_device
+
+        with callers_device(data):
+            return function(*args, **kwargs)
+
+    return run
 
 
 def as_array(data: Any, name: str) -> Array:
@@ -25,7 +46,7 @@ def as_array(data: Any, name: str) -> Array:
         if data.is_floating_point() and data.element_size() < 4:
             data = data.double()  # NumPy has no bfloat16.
     if on_gpu(data):
-        return get_backend("cupy", data).xp.from_dlpack(data)
+        return data if is_cupy_array(data) else get_backend("cupy", data).xp.from_dlpack(data)
     if is_strict(data):
         return data
     if hasattr(data, "nnz"):
@@ -137,7 +158,7 @@ def like_input(result: Array, data: Any) -> Array:
         return to_host(result)
     xp = namespace_of(data)
     if on_gpu(result) and on_gpu(data):
-        return xp.from_dlpack(result)
-    if not on_gpu(data):
-        return xp.asarray(to_host(result), device=device(data))
+        result = result if namespace_of(result) is xp else xp.from_dlpack(result)
+    else:
+        result = to_host(result)
     return xp.asarray(result, device=device(data))

@@ -8,7 +8,7 @@ import numpy as np
 from array_api_compat import device
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_array, as_observations, like_input
+from gpuclust._inputs import as_array, as_observations, like_input, on_callers_device
 from gpuclust._matrices import require_distance_shape, require_square, rows_of_condensed
 from gpuclust._measures import fit_measure, naming_bad_pairs, numpy_seconds
 from gpuclust._progress import ProgressBar
@@ -29,6 +29,7 @@ SMALLER_ROUTE = (
 )
 
 
+@on_callers_device
 def pdist(
     X: ArrayLike,
     metric: str | Metric = "euclidean",
@@ -70,6 +71,7 @@ def pdist(
     return _deliver(fill, engine, (n_pairs,), rows.dtype, out, X, observations)
 
 
+@on_callers_device
 def cdist(
     XA: ArrayLike,
     XB: ArrayLike,
@@ -158,6 +160,7 @@ def _can_fill(target: Array, engine: ArrayBackend, dtype: np.dtype[Any], source:
     return target.dtype == dtype and target.flags.c_contiguous and not overlaps
 
 
+@on_callers_device
 def squareform(D: ArrayLike, force: str = "no", checks: bool = True) -> Array:
     """Turn condensed distances into a square matrix, or a square matrix into condensed ones.
 

@@ -4,7 +4,7 @@ from typing import Any
 
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_sample_weight
+from gpuclust._inputs import as_sample_weight, on_callers_device
 from gpuclust._measures import get_metric, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
@@ -18,6 +18,7 @@ from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows
 
 
+@on_callers_device
 def linkage(
     y: ArrayLike,
     method: str | Linkage = "single",

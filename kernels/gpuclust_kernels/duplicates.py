@@ -32,7 +32,7 @@ def first_copies(xp: Any, blocks: tuple[Array, ...]) -> HostArray | None:
 
 
 def hash_rows(xp: Any, blocks: tuple[Array, ...]) -> HostArray:
-    hashes = xp.zeros(blocks[0].shape[0], np.uint64)
+    hashes = xp.zeros(blocks[0].shape[0], dtype=np.uint64)
     random = np.random.default_rng(0)
     for block in blocks:
         factors = xp.asarray(random.integers(1 << 64, size=block.shape[1], dtype=np.uint64) | 1)

@@ -96,7 +96,7 @@ def prepare_rows(measure: Measure, X: Array) -> Rows:
     blocks: list[Array] = []
     for span in spans(X.shape[0], CELLS_PER_PREPARATION // X.shape[1]) or [slice(0, 0)]:
         # Sums along a row round differently in other memory layouts.
-        part = np.ascontiguousarray(X[span]) if xp is np else X[span, :]
+        part = xp.ascontiguousarray(X[span]) if hasattr(xp, "ascontiguousarray") else X[span, :]
         try:
             prepared = prepare(xp, part, p)
         except UnusableRowError as error:

@@ -14,11 +14,12 @@ from functools import cache
 from itertools import count, takewhile
 from pathlib import Path
 
+import array_api_compat.numpy
 import array_api_strict
 import numpy as np
 import pytest
 
-from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels import duplicates
 from gpuclust_kernels.cuda_backend.backend import CudaBackend
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.templates import THREADS
@@ -108,7 +109,10 @@ class HostLauncher(Launcher):
 
 
 class HostBackend(CudaBackend):
-    first_copies = ArrayBackend.first_copies  # It needs more of CuPy than the array API.
-
     def __init__(self):
         super().__init__(HostLauncher())
+
+    def first_copies(self, rows):
+        """This needs more than the array API, so NumPy stands in, wrapped just as CuPy is."""
+        blocks = tuple(block._array for block in rows.blocks)
+        return duplicates.first_copies(array_api_compat.numpy, blocks)

@@ -2,11 +2,13 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cache
+from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
+from array_api_compat import is_torch_array
 
 from gpuclust_kernels.aliases import Array, HostArray, Namespace
 from gpuclust_kernels.arrays import on_gpu
@@ -52,8 +54,8 @@ class Launcher:
 
     def launch_checked(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> None:
         """Wait for a kernel whose last parameter flags a distance that is not finite."""
-        not_finite = self.empty((1,), self.xp.int32)
-        not_finite[...] = 0
+        with self.allocating():
+            not_finite = self.xp.zeros((1,), dtype=self.xp.int32, device=self.device)
         self.launch(kernel, n_blocks, *arguments, not_finite)
         if int(not_finite[0]):
             raise NonFiniteDistanceError
@@ -130,7 +132,7 @@ def open_launcher(data: Any) -> Launcher:
         import cupy
     except ImportError as error:
         raise BackendUnavailableError(
-            f"CuPy is installed but cannot be imported ({error}). Reinstall gpuclust with the "
+            f"The cupy backend cannot import CuPy ({error}). Install gpuclust with the "
             "extra cuda12 or cuda13, whichever matches your NVIDIA driver."
         ) from error
     try:
@@ -143,3 +145,23 @@ def open_launcher(data: Any) -> Launcher:
         ) from error
     cuda_process = os.getpid()
     return Launcher(xp, device)
+
+
+@contextmanager
+def callers_device(data: Array) -> Iterator[None]:
+    """Make CuPy work on the device of a GPU array, and in PyTorch's stream if it is a tensor."""
+    with open_launcher(data).current(), callers_stream(data):
+        yield
+
+
+def callers_stream(data: Array) -> Any:
+    if not is_torch_array(data):
+        return nullcontext()
+    import cupy
+    import torch
+
+    handle = torch.cuda.current_stream(data.device).cuda_stream
+    if not handle:
+        return cupy.cuda.Stream.null
+    # Only recent versions of PyTorch speak the stream protocol themselves.
+    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))

@@ -13,7 +13,7 @@ FOLDER = Path(__file__).with_name("cuda")
 THREADS = 256
 """In every block."""
 
-OPTIONS = ("--std=c++17", "--fmad=false")
+OPTIONS = ("--fmad=false",)
 """Programs say where to fuse, so that a pair rounds alike in every kernel."""
 
 WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}

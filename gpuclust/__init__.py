@@ -3,6 +3,7 @@
 from gpuclust import distance, hierarchy
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
+from gpuclust.pairs import pairs_within
 from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
@@ -11,6 +12,7 @@ __all__ = [
     "distance",
     "hierarchy",
     "linkage",
+    "pairs_within",
     "pdist",
     "squareform",
     "thread_limit",

@@ -110,7 +110,7 @@ def test_cophenetic_correlation_is_scipys(backend, method, metric):
 
 
 @pytest.mark.parametrize("method", ["single", "median", "ward"])
-@pytest.mark.parametrize("n_rows", [385, 1600])
+@pytest.mark.parametrize("n_rows", [513, 1600])
 def test_cophenetic_correlation_across_tiles(method, n_rows):
     X = gaussian(n_rows)
     Z = scipy.linkage(X, method)

@@ -15,7 +15,7 @@ from gpuclust_kernels.threads import run_tasks
 
 Result = TypeVar("Result")
 
-TILE_SIDE = 384
+TILE_SIDE = 512
 
 
 class LeafDistances:

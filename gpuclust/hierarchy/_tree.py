@@ -88,11 +88,11 @@ class Tree(NamedTuple):
         closed = np.bincount(self.stops[chosen], minlength=len(self.order) + 1)
         return np.cumsum(opened - closed)[self.middles] > 0
 
-    def labels_without(self, undone: HostArray) -> HostArray:
-        """Number the clusters by first appearance, once these merges are undone."""
+    def labels_without(self, undone: HostArray, ranks: HostArray) -> HostArray:
+        """Undo some merges, and number the clusters by the lowest rank at their positions."""
         starts = np.sort(np.append(self.middles[undone], 0))
         numbers = np.empty(len(starts), np.int64)
-        numbers[np.argsort(np.minimum.reduceat(self.order, starts))] = np.arange(len(starts))
+        numbers[np.argsort(np.minimum.reduceat(ranks, starts))] = np.arange(len(starts))
         labels = np.empty_like(self.order)
         labels[self.order] = np.repeat(numbers, np.diff(starts, append=len(labels)))
         return labels

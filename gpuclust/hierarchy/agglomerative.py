@@ -66,11 +66,7 @@ def linkage(
     rule, source = get_linkage(method), read_source(y, metric, params)
     if rule.squared and metric not in (None, "precomputed"):
         named = source.measure.metric if isinstance(source, Rows) else get_metric(metric or "")
-        if named.geometry != "euclidean":
-            raise ValueError(
-                f"{rule.name} linkage is defined for Euclidean distances, not {named.name}. "
-                'Use method="average" or "complete" with that metric.'
-            )
+        require_suited(rule, named)
     sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)
     if optimal_ordering:
         require_orderable(len(source), limit)
@@ -79,3 +75,11 @@ def linkage(
         merges = find_merges(engine, source, Job(rule, sizes, limit, report))
     Z = linkage_matrix(engine, merges, rule)
     return ordered(Z, engine, source, progress) if optimal_ordering else Z
+
+
+def require_suited(rule: Linkage, metric: Metric) -> None:
+    if rule.squared and metric.geometry != "euclidean":
+        raise ValueError(
+            f"{rule.name} linkage is defined for Euclidean distances, not {metric.name}. "
+            'Use method="average" or "complete" with that metric.'
+        )

@@ -66,7 +66,7 @@ def optimal_leaf_ordering(
 
 
 def require_orderable(n_rows: int, memory_limit: int | None = None) -> None:
-    route = "Keep the order that linkage gives, or order the leaders of two_stage_linkage."
+    route = "Keep the order that linkage gives, or order the leaders of two_stage."
     if n_rows > MOST_ROWS_TO_ORDER:
         raise ValueError(
             f"Optimal leaf ordering takes at most {MOST_ROWS_TO_ORDER:,} rows, but there are "

@@ -20,6 +20,9 @@ HostArray: TypeAlias = NDArray[Any]
 Progress: TypeAlias = Callable[[int, int], None]
 """Told how many of how many units of work are done."""
 
+KeepPairs: TypeAlias = Callable[[HostArray, HostArray, HostArray], None]
+"""Told rows, other rows and the distances between them, from any thread. It copies them."""
+
 
 def no_progress(done: int, total: int) -> None:
     """Ignore a progress report."""

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterable
 from dataclasses import replace
 from functools import partial
@@ -10,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuclust_kernels import duplicates, schedules
-from gpuclust_kernels.aliases import Array, HostArray, Namespace, Progress, no_progress
+from gpuclust_kernels.aliases import Array, HostArray, KeepPairs, Namespace, Progress, no_progress
 from gpuclust_kernels.array_backend.clusters import CentroidClusters, MatrixClusters
 from gpuclust_kernels.array_backend.tiles import PAIRS_PER_TILE, Tiler
 from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, spans, to_host
@@ -19,7 +20,7 @@ from gpuclust_kernels.formulas.linkages import Linkage, Merge
 from gpuclust_kernels.formulas.ties import tie_ceilings
 from gpuclust_kernels.memory import free_host_memory, require_memory
 from gpuclust_kernels.merging import GONE, Clusters, Eligible, Job, Merges, Neighbours
-from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
+from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts, count_pairs
 
 AnySource = TypeVar("AnySource", Rows, Matrix)
 Loop = TypeVar("Loop", bound=Callable[..., Any])
@@ -143,6 +144,22 @@ class ArrayBackend:
         found = (self.closest(tiler.distances(queries.take(band))) for band in bands)
         heights, partners = gathered(found)
         return self.asarray(heights.astype(queries.dtype)), self.asarray(partners)
+
+    def pairs_within(
+        self, rows: Rows, threshold: float, keep: KeepPairs, progress: Progress
+    ) -> None:
+        """Hand `keep` each pair of rows that are at most `threshold` apart, once."""
+        n, side = len(rows), math.isqrt(8 * self.cells_per_band)
+        for band in spans(n, side // 8):
+            queries = rows.take(band)
+            for columns in spans(n, 8 * side, band.start):
+                tile = self.empty((len(queries), columns.stop - columns.start), rows.dtype)
+                self.cdist(queries, rows.take(columns), tile)
+                is_close = tile <= threshold
+                i, j = map(to_host, self.xp.nonzero(is_close))
+                i, j = i + band.start, j + columns.start
+                keep(i[i < j], j[i < j], to_host(tile[is_close])[i < j])
+            progress(count_pairs(n) - count_pairs(n - band.stop), count_pairs(n))
 
     def nearest_rows(self, rows: Rows, queries: HostArray, eligible: Eligible) -> Neighbours:
         tiler = Tiler(rows)

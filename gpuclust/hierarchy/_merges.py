@@ -40,7 +40,7 @@ def merge_all(backend: ArrayBackend, source: Source, job: Job) -> Merges:
 
 
 def collapse(firsts: HostArray, job: Job) -> tuple[Merges, HostArray, HostArray]:
-    """Merge equal rows as the tie rule would. Also gives the rows that are left, and their sizes."""
+    """Merge equal rows as the tie rule would. Also gives the rows left, and their sizes."""
     rows = np.arange(len(firsts))
     later = np.flatnonzero(firsts != rows)
     if job.linkage is SINGLE:  # Kruskal's order joins every copy to the first.

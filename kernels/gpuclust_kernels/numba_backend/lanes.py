@@ -4,6 +4,7 @@ A `Lanes` value is one cache line of floats. LLVM maps it onto whatever register
 so a loop's speed and rounding do not depend on what its vectoriser decides.
 """
 
+import math
 from collections.abc import Callable, Iterator
 from typing import Any
 
@@ -43,7 +44,7 @@ def lanes_in(dtype: Any) -> int:
 
 def aligned_empty(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Allocate an array that starts on a cache line."""
-    size = int(np.prod(shape)) * np.dtype(dtype).itemsize
+    size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + LINE_BYTES, np.uint8)
     start = -buffer.ctypes.data % LINE_BYTES
     return buffer[start : start + size].view(dtype).reshape(shape)
@@ -89,6 +90,21 @@ def load(typing: Any, memory: Any, index: Any) -> Any:
         return builder.load(vector_address(context, builder, memory, args), align=1)
 
     return Lanes(memory.dtype)(memory, types.int64), emit
+
+
+@intrinsic
+def load_doubles(typing: Any, memory: Any, index: Any) -> Any:
+    """Load a vector of float64 from memory of either float type."""
+    doubles = Lanes(types.float64)
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
+        stored = ir.VectorType(context.get_value_type(memory.dtype), doubles.count)
+        address = builder.bitcast(
+            vector_address(context, builder, memory, args), stored.as_pointer()
+        )
+        return builder.fpext(builder.load(address, align=1), context.get_value_type(doubles))
+
+    return doubles(memory, types.int64), emit
 
 
 @intrinsic

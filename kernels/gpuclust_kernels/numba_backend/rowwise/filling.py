@@ -1,0 +1,69 @@
+"""Fill in the rows of single observations."""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas import linkages
+from gpuclust_kernels.numba_backend.compiling import kernel
+from gpuclust_kernels.numba_backend.lanes import at, inline_formula, prefetch
+from gpuclust_kernels.numba_backend.rowwise.ledger import DONE, WIDTH, Ledger
+from gpuclust_kernels.numba_backend.rowwise.reading import LOOKAHEAD, Reader, read
+
+weighed = inline_formula(lambda xp, gap, a, b: linkages.centroid_distance(xp, gap, a, b, 0.0, 0.0))
+
+
+@kernel
+def scatter_values(
+    reader: Reader,
+    batch: HostArray,
+    scratch: HostArray,
+    squared: bool,
+    mobilities: HostArray,
+    pool: HostArray,
+    slots: HostArray,
+    target_columns: HostArray,
+) -> bool:
+    """Write the values between the batch and the targets into rows. False if one is not finite.
+
+    There are `mobilities` if the weights of single rows change their values.
+    """
+    n_targets, step = len(reader.targets), scratch.shape[1]
+    for first in range(0, n_targets, step):
+        count = min(step, n_targets - first)
+        if not read(reader, batch, first, first + count, scratch):
+            return False
+        targets, columns = at(reader.targets, first), at(target_columns, first)
+        for q, a in enumerate(batch):
+            row, distances = at(pool, slots[q]), at(scratch, q * step)
+            if len(mobilities):
+                for j in range(count):
+                    gap = np.float64(distances[j]) ** 2
+                    row[columns[j]] = weighed(gap, mobilities[a], mobilities[targets[j]])
+            elif squared:
+                for j in range(count):
+                    row[columns[j]] = np.float64(distances[j]) ** 2
+            else:
+                for j in range(count):
+                    row[columns[j]] = distances[j]
+    return True
+
+
+@kernel
+def complete_rows(
+    ledger: Ledger, batch: HostArray, held_slots: HostArray, held_columns: HostArray, since: int
+) -> None:
+    """Fill the columns that are no targets. Held rows have those values already, however stale
+    they are, because a single row has never changed. Rows were last narrowed at merge `since`.
+    """
+    pool, slots, columns = at(ledger.pool, 0), at(held_slots, 0), at(held_columns, 0)
+    absorbed, n_held = at(ledger.lower_columns, 0), len(held_slots)
+    for a in batch:
+        row, own = at(pool, ledger.slots[a]), ledger.columns[a]
+        for t in range(since, ledger.counters[DONE]):
+            row[absorbed[t]] = np.inf
+        for column in range(len(ledger.ages) - since, ledger.counters[WIDTH]):
+            row[column] = np.inf
+        for i in range(n_held):
+            prefetch(pool, slots[min(i + LOOKAHEAD, n_held - 1)] + own)
+            row[columns[i]] = pool[slots[i] + own]
+        row[own] = np.inf

@@ -1,0 +1,96 @@
+"""Read distances between original rows, by measuring them or by looking them up."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.numba_backend.compiling import helper
+from gpuclust_kernels.numba_backend.lanes import at, prefetch
+from gpuclust_kernels.numba_backend.pairwise import PANEL_BYTES
+from gpuclust_kernels.numba_backend.tiles import (
+    Gauge,
+    cells_of,
+    empty_panels,
+    gauge_of,
+    measure_tile,
+    pack,
+    read_only,
+)
+from gpuclust_kernels.sources import Rows, Source
+
+LOOKAHEAD = 48
+
+
+class Reader(NamedTuple):
+    """Distances to the ascending `targets`: by `gauge` if there is one, else from a matrix."""
+
+    targets: HostArray
+    gauge: Gauge
+    cells: HostArray
+    panels: HostArray
+    values: HostArray
+    starts: HostArray
+
+
+def new_reader(source: Source) -> Reader:
+    targets, dtype = np.arange(len(source)), source.dtype
+    if isinstance(source, Rows):
+        cells, panels = cells_of(source), empty_panels(len(source), source.n_columns, dtype)
+        pack(cells, targets, panels)
+        return Reader(targets, gauge_of(source), cells, panels, cells[0], targets)
+    no_cells = np.empty((len(source), 0), dtype)
+    unused = Gauge(0, no_cells, targets), read_only(no_cells), np.empty((0, 0, 0), dtype)
+    return Reader(targets, *unused, read_only(source.values), source.starts)
+
+
+def narrowed(reader: Reader, targets: HostArray) -> Reader:
+    """Aim at other targets. The old reader's panels are reused."""
+    if reader.gauge.address:
+        pack(reader.cells, targets, reader.panels)
+    return reader._replace(targets=targets)
+
+
+def new_scratch(reader: Reader, n_queries: int) -> HostArray:
+    """Space for `read`: a row of distances for each query, then room for the queries' cells."""
+    d, itemsize = reader.cells.shape[1], reader.cells.itemsize
+    step = min(max(PANEL_BYTES // max(d * itemsize * 64, 1), 1) * 64, 1024 if d else 8192)
+    return np.empty((n_queries - n_queries * d // -step, step), reader.cells.dtype)
+
+
+@helper
+def read(reader: Reader, queries: HostArray, first: int, last: int, out: HostArray) -> bool:
+    """Write `out[q, j]` for targets `first + j`, from a vector's start. False if not finite.
+
+    A query's distance to itself comes out as any finite number.
+    """
+    targets, count, stride = at(reader.targets, first), last - first, out.shape[1]
+    if reader.gauge.address:
+        d = reader.cells.shape[1]
+        cells, y = at(out, len(queries) * stride), at(reader.panels, first * d)
+        for q, query in enumerate(queries):
+            for j in range(d):
+                at(cells, q * d)[j] = at(reader.cells, query * d)[j]
+        if measure_tile(reader.gauge, cells, len(queries), y, count, at(out, 0), stride):
+            return True
+        for q, query in enumerate(queries):
+            for j in range(count):
+                if targets[j] == query:
+                    out[q, j] = 0
+                elif not out[q, j] < np.inf:
+                    return False
+        return True
+    values, starts = at(reader.values, 0), at(reader.starts, 0)
+    for q, query in enumerate(queries):
+        to, j = at(out, q * stride), 0
+        while j < count and targets[j] < query:  # Down a column, where every cell misses the cache.
+            prefetch(values, starts[targets[min(j + LOOKAHEAD, count - 1)]] + query)
+            to[j] = values[starts[targets[j]] + query]
+            j += 1
+        if j < count and targets[j] == query:
+            to[j] = 0
+            j += 1
+        row = at(values, starts[query])
+        for k in range(j, count):
+            to[k] = row[targets[k]]
+    return True

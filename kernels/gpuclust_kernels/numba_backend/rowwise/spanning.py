@@ -1,0 +1,100 @@
+"""Prim's method, which reads each distance once. Any method finds the tie rule's one tree."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.merging import GONE, Job, Merges
+from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.lanes import at
+from gpuclust_kernels.numba_backend.ordering import tie_key
+from gpuclust_kernels.numba_backend.rowwise.reading import (
+    Reader,
+    narrowed,
+    new_reader,
+    new_scratch,
+    read,
+)
+from gpuclust_kernels.numba_backend.tournament import NEVER
+from gpuclust_kernels.sources import Source
+
+CELLS_PER_CALL = 1 << 28
+JOINED = -1
+"""The key of a target in the tree: no key is lower, and as an unsigned number none is higher."""
+
+
+class Frontier(NamedTuple):
+    """Each target's shortest edge into the tree."""
+
+    keys: HostArray
+    lengths: HostArray
+    ends: HostArray
+
+
+def spanning_tree(source: Source, job: Job) -> Merges:
+    n, reader = len(source), new_reader(source)
+    frontier = Frontier(np.full(n, NEVER), np.empty(n), np.zeros(n, np.int64))
+    edges, newest, scratch = Merges.empty(n - 1), np.zeros(1, np.int64), new_scratch(reader, 1)
+    frontier.keys[0], done = JOINED, 0
+    while True:
+        affordable = CELLS_PER_CALL // ((n - done) * (reader.cells.shape[1] + 16)) + 1
+        stop = min(done + min(affordable, max((n - done) // 16, 256)), n - 1)
+        if not grow(reader, frontier, newest, scratch, edges, done, stop):
+            raise NonFiniteDistanceError
+        job.progress(done := stop, n - 1)
+        if done == n - 1:
+            return edges
+        if 16 * (n - done) < 15 * len(reader.targets):
+            outside = frontier.keys != JOINED
+            reader = narrowed(reader, reader.targets[outside])
+            frontier = Frontier(*(values[outside] for values in frontier))
+
+
+@kernel
+def grow(
+    reader: Reader,
+    frontier: Frontier,
+    newest: HostArray,
+    scratch: HostArray,
+    edges: Merges,
+    done: int,
+    stop: int,
+) -> bool:
+    n_targets, step = len(reader.targets), scratch.shape[1]
+    for edge in range(done, stop):
+        best_key, best_pair, best = NEVER, NEVER, GONE
+        for first in range(0, n_targets, step):
+            count = min(step, n_targets - first)
+            if not read(reader, newest, first, first + count, scratch):
+                return False
+            key = shorten_edges(frontier, first, count, scratch, newest[0])
+            if key == JOINED or key > best_key:
+                continue
+            for target in range(first, first + count):
+                if frontier.keys[np.uint64(target)] == key:
+                    a, b = reader.targets[target], frontier.ends[target]
+                    pair = min(a, b) << 32 | max(a, b)
+                    if key < best_key or pair < best_pair:
+                        best_key, best_pair, best = key, pair, target
+        edges.lower[edge], edges.higher[edge] = best_pair >> 32, best_pair & 0xFFFFFFFF
+        edges.heights[edge] = frontier.lengths[best]
+        frontier.keys[best], newest[0] = JOINED, reader.targets[best]
+    return True
+
+
+@inlined
+def shorten_edges(
+    frontier: Frontier, first: int, count: int, distances: HostArray, end: int
+) -> int:
+    """Offer edges from the newest row, and return the least key among these targets."""
+    keys, lengths = at(frontier.keys, first), at(frontier.lengths, first)
+    ends, offered = at(frontier.ends, first), at(distances, 0)
+    least = np.uint64(NEVER) * np.uint64(2) + np.uint64(1)
+    for j in range(count):
+        key = tie_key(offered[j])
+        if key - (end < ends[j]) < keys[j]:
+            keys[j], lengths[j], ends[j] = key, offered[j], end
+        least = min(least, np.uint64(keys[j]))
+    return np.int64(least)

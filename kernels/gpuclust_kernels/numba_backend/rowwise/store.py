@@ -1,0 +1,173 @@
+"""Decide which rows are held, within a budget of memory."""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.formulas import linkages
+from gpuclust_kernels.memory import ALWAYS_FITS, free_host_memory, require_memory
+from gpuclust_kernels.merging import GONE, Job, Merges
+from gpuclust_kernels.numba_backend.rowwise.filling import complete_rows, scatter_values
+from gpuclust_kernels.numba_backend.rowwise.ledger import (
+    DONE,
+    EVICTED,
+    N_FREE,
+    UNREACHED,
+    WIDTH,
+    WORK,
+    claim_slots,
+    halved,
+    narrow_rows,
+    new_ledger,
+    padded,
+    release_slot,
+)
+from gpuclust_kernels.numba_backend.rowwise.reading import Reader, narrowed, new_reader, new_scratch
+from gpuclust_kernels.numba_backend.rowwise.rebuilding import TEMPORARY_ROWS, Rebuilder
+from gpuclust_kernels.sources import Rows, Source
+from gpuclust_kernels.threads import run_tasks
+
+BATCH = 64
+"""Rows are measured this many at a time, so that they share loads and keep threads busy."""
+
+ALL_AT_ONCE = 640
+"""Up to this many rows make one batch."""
+
+CELLS_PER_TASK = 1 << 20
+NO_MOBILITIES = np.empty(0)
+
+
+def count_slots(source: Source, job: Job, batch_size: int) -> int:
+    n, row_bytes = len(source), 8 * padded(len(source))
+    if n == batch_size and job.memory_limit is None and n * row_bytes < ALWAYS_FITS:
+        return n
+    fixed = 400 * n + TEMPORARY_ROWS * row_bytes
+    if isinstance(source, Rows):
+        fixed += 2 * n * source.n_columns * source.dtype.itemsize
+    fewest = min(n, batch_size + 8)
+    route = "gpuclust.hierarchy.two_stage clusters leaders instead of rows."
+    require_memory(
+        fixed + fewest * row_bytes, f"A hierarchy of {n:,} rows", route, job.memory_limit
+    )
+    budget = min(free_host_memory() * 2 // 3, job.memory_limit or np.inf)
+    return int(np.clip((budget - fixed) // row_bytes, fewest, n))
+
+
+class RowStore:
+    def __init__(self, source: Source, job: Job) -> None:
+        self.source, self.job, self.n = source, job, len(source)
+        self.batch_size = self.n if self.n <= ALL_AT_ONCE else BATCH
+        self.ledger = new_ledger(job, count_slots(source, job, self.batch_size))
+        self.reader = new_reader(source)
+        self.target_columns = self.reader.targets
+        self.n_unreached, self.n_evicted, self.narrowed_at = self.n, 0, 0
+        self.mobilities = NO_MOBILITIES
+        if job.linkage.inertial and (job.sizes != 1).any():
+            self.mobilities = linkages.mobility(np, True, job.sizes)
+        self.rebuilder: Rebuilder | None = None
+
+    @property
+    def done(self) -> int:
+        return int(self.ledger.counters[DONE])
+
+    def merges(self) -> Merges:
+        lower, higher, values = self.ledger.lower, self.ledger.higher, self.ledger.log[:-1, 0]
+        return Merges(lower[:-1], higher[:-1], np.sqrt(values) if self.ledger.squared else values)
+
+    def hold(self, clusters: HostArray) -> None:
+        """Make sure that all these clusters have rows."""
+        ledger = self.ledger
+        batch = clusters[ledger.slots[clusters] < 0]
+        if len(batch) > ledger.counters[N_FREE]:
+            self.evict(len(batch) - ledger.counters[N_FREE], clusters)
+        if self.n_evicted:
+            self.rebuild(batch)
+        else:
+            self.reach(batch)
+
+    def reach(self, batch: HostArray) -> None:
+        ledger = self.ledger
+        if 8 * self.n_unreached < 7 * len(self.reader.targets):
+            self.aim_at_unreached()
+        held = (ledger.slots >= 0).nonzero()[0]
+        held_rows = ledger.slots[held], ledger.columns[held]
+        claim_slots(ledger, batch)
+        self.n_unreached -= len(batch)
+
+        def fill(part: HostArray) -> None:
+            self.measure(self.reader, part, ledger.pool, ledger.slots[part], self.target_columns)
+            complete_rows(ledger, part, *held_rows, self.narrowed_at)
+
+        per_task = CELLS_PER_TASK // (self.n * (self.reader.cells.shape[1] + 16))
+        run_tasks(fill, [batch[s] for s in spans(len(batch), max(per_task // 4 * 4, 16))])
+
+    def aim_at_unreached(self) -> None:
+        self.reader = narrowed(self.reader, np.flatnonzero(self.ledger.slots == UNREACHED))
+        self.target_columns = self.ledger.columns[self.reader.targets]
+
+    def measure(
+        self,
+        reader: Reader,
+        batch: HostArray,
+        pool: HostArray,
+        slots: HostArray,
+        columns: HostArray,
+    ) -> None:
+        scratch, how = new_scratch(reader, len(batch)), (self.ledger.squared, self.mobilities)
+        if not scatter_values(reader, batch, scratch, *how, pool, slots, columns):
+            raise NonFiniteDistanceError
+
+    def evict(self, count: int, spared: HostArray) -> None:
+        """Drop the rows that are quickest to rebuild and have waited longest."""
+        ledger = self.ledger
+        if self.rebuilder is None:
+            everyone = new_reader(self.source)
+
+            def measure(batch: HostArray, rows: HostArray) -> None:
+                slots = np.arange(0, rows.size, rows.shape[1])
+                self.measure(everyone, batch, rows.reshape(-1), slots, everyone.targets)
+
+            self.rebuilder = Rebuilder(ledger, self.job.sizes, measure)
+        held = np.setdiff1d(np.flatnonzero(ledger.slots >= 0), spared, assume_unique=True)
+        waited = (self.done - ledger.synced[held]) / len(held)
+        worth = ledger.column_sizes[ledger.columns[held]] / np.sqrt(0.01 + waited)
+        for a in held[np.argsort(worth)[: max(count, len(held) // 32)]]:
+            release_slot(ledger, a, EVICTED)
+            self.n_evicted += 1
+
+    def rebuild(self, batch: HostArray) -> None:
+        ledger, n_columns = self.ledger, self.n - self.narrowed_at
+        assert self.rebuilder is not None
+        n_new = int(np.count_nonzero(ledger.slots[batch] == UNREACHED))
+        self.n_unreached -= n_new
+        self.n_evicted -= len(batch) - n_new
+        claim_slots(ledger, batch)
+        for slot, by_id in zip(ledger.slots[batch], self.rebuilder.rows(batch), strict=True):
+            row = ledger.pool[slot : slot + ledger.counters[WIDTH]]
+            by_id.take(ledger.column_ids[:n_columns], out=row[:n_columns], mode="clip")
+            row[n_columns:] = np.inf
+
+    def tidy(self) -> None:
+        """Follow up a schedule's turn: report progress, and narrow the rows if that is due."""
+        self.ledger.counters[WORK] = 0
+        self.job.progress(self.done, self.n - 1)
+        if 1 < self.n - self.done <= (width := halved(self.ledger.counters[WIDTH])):
+            self.narrow(width)
+
+    def narrow(self, width: int) -> None:
+        """Drop the columns of absorbed clusters, and split every slot in two."""
+        ledger, counters = self.ledger, self.ledger.counters
+        alive, held = np.flatnonzero(ledger.slots != GONE), np.flatnonzero(ledger.slots >= 0)
+        kept = ledger.columns[alive]
+        parts = spans(len(held), CELLS_PER_TASK // width)
+        run_tasks(lambda part: narrow_rows(ledger, held[part], kept, width), parts)
+        for by_column in (ledger.column_ids, ledger.column_sizes, ledger.column_ages):
+            by_column[: len(kept)] = by_column[kept]
+        ledger.columns[alive] = np.arange(len(alive))
+        # The last slots are used first, and their pages are already in memory.
+        halves = (ledger.free_slots[: counters[N_FREE], None] + [width, 0]).ravel()
+        free = np.concatenate([halves, ledger.slots[held] + width])[::-1][: len(alive) - len(held)]
+        ledger.free_slots[: len(free)] = free[::-1]
+        counters[WIDTH], counters[N_FREE], self.narrowed_at = width, len(free), self.done
+        self.aim_at_unreached()

@@ -1,0 +1,221 @@
+"""A wide tree of boxes over rounded coordinates. One vector holds all the children of a node."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.merging import GONE
+from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
+from gpuclust_kernels.numba_backend.lanes import (
+    aligned_empty,
+    at,
+    inline_formula,
+    lane_count,
+    lane_min,
+    lanes_in,
+    lesser,
+    load,
+    splat,
+)
+from gpuclust_kernels.numba_backend.spatial.centroids import Centroids
+from gpuclust_kernels.threads import run_tasks
+
+ALLOWANCE = 1e-3
+"""The share of a squared gap that is given up to make its lower bound free of square roots."""
+
+CELLS_PER_TASK = 1 << 16
+
+# The features that follow a point's or a box's coordinates.
+MOBILITY, SPREAD, TAG = -3, -2, -1
+N_TRAITS = 3
+
+lesser_of_negated = inline_formula(lambda xp, least, x: xp.minimum(least, -x))
+
+
+class Frame(NamedTuple):
+    """A rounded coordinate is `(exact - origin) * scales`, which multiplies values by `unit`.
+
+    Rounding moves a point by at most eps times its norm, so two points whose rounded
+    coordinates give a squared gap g are at least `g * shrink - slack * norm**2 - tiny` apart.
+    """
+
+    origin: HostArray
+    scales: HostArray
+    unit: float
+    shrink: float
+    slack: float
+    tiny: float
+
+
+class Boxes(NamedTuple):
+    """Points in slots, and levels of boxes above them.
+
+    The children of entry e of a level are entries `e * width` and on of the level below; those
+    of level 0 are leaves of `leaf_size` slots. Arrays have shape (vector, feature, lane).
+    An empty slot or box has an infinite spread.
+    """
+
+    frame: Frame
+    leaf_size: int
+    points: HostArray
+    lows: HostArray
+    highs: HostArray
+    level_starts: HostArray
+    positions: HostArray
+    slots: HostArray
+
+
+def leaf_size_for(n_features: int) -> int:
+    """Boxes cost more and rule out less as features are added."""
+    return 32 if n_features <= 8 else 64 if n_features <= 64 else 128
+
+
+def frame_in(dtype: Any, origin: HostArray, scales: HostArray, zoom: float) -> Frame:
+    eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(dtype).tiny)
+    # For any a and s, (a - s)^2 >= a^2 (1 - ALLOWANCE) - s^2 / ALLOWANCE.
+    shrink = max(1 - ALLOWANCE - (len(origin) + 16) * eps, 0.0)
+    return Frame(origin, scales * zoom, zoom**2, shrink, (3 * eps) ** 2 / ALLOWANCE, 16 * tiny)
+
+
+def choose_frame(c: Centroids) -> tuple[Frame, Any]:
+    """Round to float32 if that tells neighbours apart. The rows must be in spatial order."""
+    n, scales = len(c.ids), np.sqrt(c.gap_weights)
+    picks = np.linspace(0, n - 2, min(n - 1, 256), dtype=np.int64)
+    sample, neighbours = (c.rows[c.anchors[picks + step]].astype(float) for step in (0, 1))
+    origin = np.median(sample, axis=0)
+    reach = (float(c.rows.max()) - float(c.rows.min())) * float(scales.max())
+    if 1e-100 < reach < 1e100 and n < 1 << 23 and 1e-9 < c.sizes.min() <= c.sizes.max() < 1e9:
+        frame = frame_in(np.float32, origin, scales, 1 / reach)
+        norms, gaps = (np.sum(((sample - x) * frame.scales) ** 2, 1) for x in (origin, neighbours))
+        if np.mean(gaps < 30 * (frame.slack * norms + frame.tiny)) < 0.1:
+            return frame, np.float32
+    return frame_in(np.float64, 0 * origin, scales, 1.0), np.float64
+
+
+def build_boxes(c: Centroids, order: HostArray, tags: HostArray, frame: Frame, dtype: Any) -> Boxes:
+    """Index the clusters at the given positions, which are in spatial order."""
+    width, d = lanes_in(dtype), c.rows.shape[1]
+    leaf_size = leaf_size_for(d)
+    n_leaves = -(-len(order) // leaf_size)
+    level_starts, entries = [0], n_leaves
+    while len(level_starts) == 1 or entries > 1:
+        entries = -(-entries // width)
+        level_starts.append(level_starts[-1] + entries)
+    points = aligned_empty((n_leaves * leaf_size // width, d + N_TRAITS, width), dtype)
+    lows, highs = aligned_empty((2, level_starts[-1], d + N_TRAITS, width), dtype)
+    lows[:], highs[:] = np.inf, -np.inf
+    highs[:, MOBILITY] = 0
+    positions = np.full(n_leaves * leaf_size, GONE)
+    positions[: len(order)] = order
+    slots = np.empty(len(c.ids), np.int64)
+    boxes = Boxes(frame, leaf_size, points, lows, highs, np.array(level_starts), positions, slots)
+    tasks = spans(n_leaves, CELLS_PER_TASK // (leaf_size * (d + N_TRAITS)))
+    run_tasks(lambda part: fill_leaves(c, boxes, tags, part.start, part.stop), tasks)
+    fit_levels(boxes, 0)
+    return boxes
+
+
+@inlined
+def coordinate(c: Centroids, frame: Frame, position: int, j: int) -> float:
+    exact = (c.rows[c.anchors[position], j] - frame.origin[j]) + c.offsets[position, j]
+    return exact * frame.scales[j]
+
+
+@helper
+def write_point(c: Centroids, boxes: Boxes, slot: int, position: int, tag: int) -> None:
+    width = lane_count(boxes.points)
+    point = boxes.points[slot // width, :, slot % width]
+    for j in range(c.rows.shape[1]):
+        point[j] = coordinate(c, boxes.frame, position, j)
+    point[MOBILITY], point[TAG] = c.mobilities[position], tag
+    point[SPREAD] = c.spreads[position] * boxes.frame.unit
+
+
+@inlined
+def clear_slot(boxes: Boxes, slot: int) -> None:
+    width = lane_count(boxes.points)
+    boxes.points[slot // width, SPREAD, slot % width] = np.inf
+
+
+@kernel
+def fill_leaves(c: Centroids, boxes: Boxes, tags: HostArray, first: int, last: int) -> None:
+    position = GONE
+    for slot in range(first * boxes.leaf_size, last * boxes.leaf_size):
+        is_empty = boxes.positions[slot] == GONE
+        if not is_empty:  # An empty slot repeats the point before it, which keeps the box tight.
+            position = boxes.positions[slot]
+            boxes.slots[position] = slot
+        write_point(c, boxes, slot, position, tags[position])
+        if is_empty:
+            clear_slot(boxes, slot)
+    for leaf in range(first, last):
+        fit_leaf(boxes, leaf, 0)
+
+
+@inlined
+def fit_leaf(boxes: Boxes, leaf: int, first_feature: int) -> None:
+    n_vectors = boxes.leaf_size // lane_count(boxes.points)
+    fit(boxes, leaf, boxes.points, boxes.points, leaf * n_vectors, n_vectors, first_feature)
+
+
+@helper
+def fit(
+    boxes: Boxes,
+    entry: int,
+    lows: HostArray,
+    highs: HostArray,
+    first: int,
+    count: int,
+    first_feature: int,
+) -> None:
+    """Shrink an entry, counted through all levels, around `count` vectors of points or boxes."""
+    n_features, width = lows.shape[1], lane_count(lows)
+    for j in range(first_feature, n_features):
+        low = negated_high = splat(lows, np.inf)
+        for vector in range(first, first + count):
+            low = lesser(low, load(lows, (vector * n_features + j) * width))
+            negated_high = lesser_of_negated(
+                negated_high, load(highs, (vector * n_features + j) * width)
+            )
+        boxes.lows[entry // width, j, entry % width] = lane_min(low)
+        boxes.highs[entry // width, j, entry % width] = -lane_min(negated_high)
+
+
+@kernel
+def fit_levels(boxes: Boxes, first_feature: int) -> None:
+    starts, width = boxes.level_starts, lane_count(boxes.lows)
+    for level in range(1, len(starts) - 1):
+        for node in range(starts[level - 1], starts[level]):
+            entry = starts[level] * width + node - starts[level - 1]
+            fit(boxes, entry, boxes.lows, boxes.highs, node, 1, first_feature)
+
+
+@kernel
+def retag(boxes: Boxes, tags: HostArray) -> None:
+    width, tag_feature = lane_count(boxes.points), boxes.points.shape[1] + TAG
+    tag = GONE
+    for slot, position in enumerate(boxes.positions):
+        tag = tag if position == GONE else tags[position]
+        at(boxes.points, (slot // width * (tag_feature + 1) + tag_feature) * width)[
+            slot % width
+        ] = tag
+    for leaf in range(len(boxes.positions) // boxes.leaf_size):
+        fit_leaf(boxes, leaf, tag_feature)
+    fit_levels(boxes, tag_feature)
+
+
+@helper
+def record_merge(c: Centroids, boxes: Boxes, a: int, b: int, tag: int) -> None:
+    """Drop a, move b, and widen the boxes above it."""
+    width, slot = lane_count(boxes.points), boxes.slots[b]
+    clear_slot(boxes, boxes.slots[a])
+    write_point(c, boxes, slot, b, tag)
+    point, entry = boxes.points[slot // width, :, slot % width], slot // boxes.leaf_size
+    for start in boxes.level_starts[:-1]:
+        low = boxes.lows[start + entry // width, :, entry % width]
+        high = boxes.highs[start + entry // width, :, entry % width]
+        for j in range(len(point)):
+            low[j], high[j] = min(low[j], point[j]), max(high[j], point[j])
+        entry //= width

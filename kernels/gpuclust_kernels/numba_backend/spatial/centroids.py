@@ -1,0 +1,103 @@
+"""Clusters as centroids, and the exact distances between them."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas import linkages
+from gpuclust_kernels.formulas.linkages import CentroidForm
+from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.lanes import (
+    at,
+    inline_formula,
+    lane_count,
+    lane_sum,
+    load,
+    load_doubles,
+    splat,
+)
+from gpuclust_kernels.numba_backend.tiles import cells_of, read_only
+from gpuclust_kernels.sources import Rows
+
+difference = inline_formula(linkages.centroid_difference)
+distance = inline_formula(linkages.centroid_distance)
+mobility = inline_formula(linkages.mobility, n_flags=1)
+merged_share = inline_formula(linkages.merged_share, n_flags=1)
+merged_spread = inline_formula(linkages.merged_spread, n_flags=1)
+add_square = inline_formula(lambda xp, total, weight, x: total + weight * x * x)
+
+NARROW_BYTES = 256
+"""Rows up to this long are copied into spatial order; longer ones fill cache lines anyway."""
+
+
+class Centroids(NamedTuple):
+    """The centroid at a position is `rows[anchors[position]] + offsets[position]`."""
+
+    rows: HostArray
+    anchors: HostArray
+    offsets: HostArray
+    gap_weights: HostArray
+    ids: HostArray
+    sizes: HostArray
+    mobilities: HostArray
+    spreads: HostArray
+    form: CentroidForm
+    squared: bool
+
+
+def new_centroids(source: Rows, sizes: HostArray, form: CentroidForm, squared: bool) -> Centroids:
+    rows, ids = cells_of(source), np.arange(len(source))
+    offsets, mobilities = (
+        np.zeros(rows.shape, rows.dtype),
+        linkages.mobility(np, form.inertial, sizes),
+    )
+    numbers = sizes, mobilities, np.zeros(len(rows))
+    return Centroids(rows, ids, offsets, source.gap_weights(), ids, *numbers, form, squared)
+
+
+def reordered(c: Centroids, order: HostArray) -> Centroids:
+    """Move unmerged rows to new positions, so that neighbours share cache lines."""
+    c = c._replace(ids=order, sizes=c.sizes[order], mobilities=c.mobilities[order])
+    if c.rows[0].nbytes > NARROW_BYTES:
+        return c._replace(anchors=order)
+    return c._replace(rows=read_only(c.rows.take(order, axis=0)))
+
+
+@inlined
+def gap(c: Centroids, a: int, b: int) -> float:
+    """The squared distance between two centroids, the same from either side."""
+    d, width = c.rows.shape[1], lane_count(c.gap_weights)
+    row_a, row_b = at(c.rows, c.anchors[a] * d), at(c.rows, c.anchors[b] * d)
+    offset_a, offset_b = at(c.offsets, a * d), at(c.offsets, b * d)
+    total, whole = 0.0, d - d % width
+    if whole:
+        totals = splat(c.gap_weights, 0.0)
+        for j in range(0, whole, width):
+            from_a = load_doubles(row_a, j), load_doubles(offset_a, j)
+            from_b = load_doubles(row_b, j), load_doubles(offset_b, j)
+            totals = add_square(totals, load(c.gap_weights, j), difference(from_a, from_b))
+        total = lane_sum(totals)
+    for j in range(whole, d):
+        apart = difference(row_a[j], offset_a[j], row_b[j], offset_b[j])
+        total = add_square(total, c.gap_weights[j], apart)
+    return total
+
+
+@inlined
+def value_between(c: Centroids, a: int, b: int) -> float:
+    """The linkage's distance, still squared if the linkage is."""
+    return distance(gap(c, a, b), c.mobilities[a], c.mobilities[b], c.spreads[a], c.spreads[b])
+
+
+@helper
+def absorb(c: Centroids, a: int, b: int) -> None:
+    """Merge a into b."""
+    by_size, inertial, spreads = c.form
+    share = merged_share(by_size, c.sizes[a], c.sizes[b])
+    c.spreads[b] = merged_spread(spreads, share, gap(c, a, b), c.spreads[a], c.spreads[b])
+    c.sizes[b] += c.sizes[a]
+    c.mobilities[b] = mobility(inertial, c.sizes[b])
+    row_a, row_b = c.rows[c.anchors[a]], c.rows[c.anchors[b]]
+    for j in range(len(row_a)):
+        c.offsets[b, j] += share * difference(row_a[j], c.offsets[a, j], row_b[j], c.offsets[b, j])

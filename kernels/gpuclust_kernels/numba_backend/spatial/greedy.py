@@ -1,0 +1,103 @@
+"""`schedules.merge_greedily` as one compiled loop over centroids."""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.merging import GONE, Job, Merges
+from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.spatial.boxes import Boxes, record_merge
+from gpuclust_kernels.numba_backend.spatial.centroids import Centroids, absorb
+from gpuclust_kernels.numba_backend.spatial.search import Walk, new_walk, search
+from gpuclust_kernels.numba_backend.spatial.shortlists import Shortlists, next_candidate
+from gpuclust_kernels.numba_backend.spatial.space import NO_CAPS, Space
+from gpuclust_kernels.numba_backend.tournament import (
+    NEVER,
+    Tournament,
+    enter,
+    new_tournament,
+    winner,
+    withdraw,
+)
+
+CELLS_PER_CALL = 1 << 29
+
+
+def merge_greedily(space: Space, alive: HostArray, job: Job) -> Merges:
+    n, c, lists = len(space.ids), space.centroids, space.lists
+    merges = Merges.empty(len(alive) - 1)
+    if len(alive) < 2:
+        return merges
+    # Ages in spatial order spare each first search half the boxes. But a reducible linkage can
+    # keep all its distances tied, and only the order of ids then spreads the partners out.
+    ages = np.full(n, GONE)
+    ages[alive] = n - 1 - space.ids[alive] if job.linkage.reducible else alive
+    space.index(ages)
+    space.search(alive, lower_only=True)
+    queue, done = new_tournament(n), 0
+    enter_all(c, lists, queue, alive)
+    while done < len(alive) - 1:
+        if len(alive) - done <= space.stale_at:
+            space.index(ages)
+        stop = len(alive) - max(space.stale_at, 1)
+        scratch = new_walk(space.boxes, lists, 1), np.empty(1, np.int64), NO_CAPS
+        done = merge_closest(c, space.boxes, lists, *scratch, queue, ages, merges, done, stop)
+        if done == GONE:
+            raise NonFiniteDistanceError
+        job.progress(n - len(alive) + done, n - 1)
+    return merges.renamed(space.ids)
+
+
+@inlined
+def enter_partner(c: Centroids, lists: Shortlists, queue: Tournament, a: int) -> None:
+    if lists.partners[a] == GONE:
+        withdraw(queue, a)
+    else:
+        enter(queue, a, lists.heights[a], c.ids[a], c.ids[lists.partners[a]])
+
+
+@kernel
+def enter_all(c: Centroids, lists: Shortlists, queue: Tournament, alive: HostArray) -> None:
+    for a in alive:
+        enter_partner(c, lists, queue, a)
+
+
+@kernel
+def merge_closest(
+    c: Centroids,
+    boxes: Boxes,
+    lists: Shortlists,
+    walk: Walk,
+    query: HostArray,
+    no_caps: HostArray,
+    queue: Tournament,
+    ages: HostArray,
+    merges: Merges,
+    done: int,
+    stop: int,
+) -> int:
+    """Go on for a while, up to `stop` merges. Returns their count, or GONE if no pair is left."""
+    leaves_left = CELLS_PER_CALL // (boxes.leaf_size * (c.rows.shape[1] + 32))
+    lower_only = len(query) > 0  # A literal True would compile the search a second time.
+    while done < stop and leaves_left >= 0:
+        a = winner(queue)
+        if queue.keys[a] == NEVER:
+            return GONE
+        b = lists.partners[a]
+        if GONE < ages[b] < ages[a]:
+            height = lists.heights[a]
+            b, a = (a, b) if c.ids[a] < c.ids[b] else (b, a)
+            merges.lower[done], merges.higher[done], merges.heights[done] = b, a, height
+            ages[b], ages[a] = GONE, len(ages) + done
+            done += 1
+            absorb(c, b, a)
+            record_merge(c, boxes, b, a, ages[a])
+            withdraw(queue, b)
+            must_search = True
+        else:
+            must_search = not next_candidate(c, lists, a, ages, ages[a], NEVER)
+        if must_search:
+            query[0] = a
+            leaves_left -= 1 + search(c, boxes, lists, walk, query, lower_only, no_caps)
+        enter_partner(c, lists, queue, a)
+    return done

@@ -1,0 +1,40 @@
+"""Choose the schedule for a hierarchy of points."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuclust_kernels import schedules
+from gpuclust_kernels.formulas.linkages import CentroidForm
+from gpuclust_kernels.merging import Job, Merges
+from gpuclust_kernels.numba_backend.spatial.greedy import merge_greedily
+from gpuclust_kernels.numba_backend.spatial.rounds import ShortlistClusters
+from gpuclust_kernels.numba_backend.spatial.space import FEW_FEATURES, Space
+from gpuclust_kernels.numba_backend.spatial.spanning import nearest_outside
+from gpuclust_kernels.sources import Rows
+
+
+def list_length(source: Rows) -> int:
+    """Longer lists pay as searches get dearer."""
+
+    return 4 if source.n_columns <= FEW_FEATURES else 8 if source.n_columns <= 64 else 16
+
+
+def spanning_tree(source: Rows, job: Job, compiled: Callable[[Any], Any]) -> Merges:
+    squared = source.geometry == "euclidean"
+    space = Space(source, job, CentroidForm(by_size=False), squared, list_length(source))
+    outside = partial(nearest_outside, space)
+    return schedules.span_by_boruvka(outside, space.ids, compiled, job.progress)
+
+
+def agglomerate(source: Rows, job: Job) -> Merges:
+    linkage = job.linkage
+    assert linkage.form is not None
+    space = Space(source, job, linkage.form, linkage.squared, list_length(source))
+    early, alive = Merges.empty(0), np.arange(len(source))
+    if linkage.reducible:
+        with np.errstate(all="ignore"):  # Floors may be infinite.
+            early, alive = schedules.merge_in_rounds(ShortlistClusters(space, job), job.progress)
+    return Merges.concatenate([early, merge_greedily(space, alive, job)])

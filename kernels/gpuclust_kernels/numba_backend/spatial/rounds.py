@@ -1,0 +1,102 @@
+"""Searches and merges for `schedules.merge_in_rounds`, answered from shortlists where possible."""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.linkages import Merge
+from gpuclust_kernels.formulas.ties import TIE_MARGIN
+from gpuclust_kernels.merging import GONE, Eligible, Job, Merges, Neighbours
+from gpuclust_kernels.numba_backend.compiling import kernel
+from gpuclust_kernels.numba_backend.spatial.boxes import Boxes, record_merge
+from gpuclust_kernels.numba_backend.spatial.centroids import Centroids, absorb
+from gpuclust_kernels.numba_backend.spatial.shortlists import (
+    Drafts,
+    Shortlists,
+    new_drafts,
+    offer,
+    publish,
+    start_draft,
+)
+from gpuclust_kernels.numba_backend.spatial.space import Space, run_parts
+
+
+class ShortlistClusters:
+    """Clusters under a reducible linkage: those outside a list never come below its floor."""
+
+    def __init__(self, space: Space, job: Job) -> None:
+        self.space, self.ids, self.linkage = space, space.ids, job.linkage
+        self.size_range = job.sizes.min(), job.sizes.sum()
+        self.n_alive = len(self.ids)
+        self.successors = np.arange(self.n_alive)
+        self.absorbed = np.full(self.n_alive, GONE)  # Whose list a cluster has yet to take in.
+
+    def nearest(self, queries: HostArray, eligible: Eligible) -> Neighbours:
+        space, lists = self.space, self.space.lists
+        unsure = queries
+        if space.n_indexed:
+            unsure = np.concatenate(
+                run_parts(self.revise, queries, 50_000 // (space.n_features + 16))
+            )
+        if len(unsure):
+            if not space.n_indexed or self.n_alive <= space.stale_at:
+                space.index(eligible.tags)
+            space.search(unsure, lower_only=False)
+        return Neighbours(lists.heights[queries], lists.partners[queries])
+
+    def revise(self, queries: HostArray) -> HostArray:
+        lists, is_unsure = self.space.lists, np.empty(len(queries), bool)
+        drafts = new_drafts(1, lists.candidates.shape[1])
+        heirs = self.successors, self.absorbed
+        revise_lists(self.space.centroids, lists, drafts, *heirs, queries, is_unsure)
+        return queries[is_unsure]
+
+    def merge(self, pairs: Merges) -> None:
+        (a, b, heights), c, floors = pairs, self.space.centroids, self.space.lists.floors
+        known = floors[a], floors[b], heights**2 if c.squared else heights, c.sizes[a], c.sizes[b]
+        # An update is monotonic in the other cluster's size, so its extremes bound it.
+        floors[b] = np.minimum(
+            *(self.linkage.update(np, Merge(*known, s)) for s in self.size_range)
+        )
+        merge_pairs(c, self.space.boxes, a, b)
+        self.successors[a], self.absorbed[b] = b, a
+        self.n_alive -= len(a)
+
+
+@kernel
+def merge_pairs(c: Centroids, boxes: Boxes, lower: HostArray, higher: HostArray) -> None:
+    for pair in range(len(lower)):
+        absorb(c, lower[pair], higher[pair])
+        record_merge(c, boxes, lower[pair], higher[pair], higher[pair])
+
+
+@kernel
+def revise_lists(
+    c: Centroids,
+    lists: Shortlists,
+    drafts: Drafts,
+    successors: HostArray,
+    absorbed: HostArray,
+    queries: HostArray,
+    is_unsure: HostArray,
+) -> None:
+    """Measure again the clusters that each query's candidates have become part of."""
+    for index, query in enumerate(queries):
+        start_draft(drafts, 0)
+        floor = lists.floors[query]
+        for owner in (query, absorbed[query]):
+            if owner == GONE:
+                continue
+            for listed in lists.candidates[owner]:
+                candidate = np.int64(listed)
+                if candidate == GONE:
+                    break
+                while successors[candidate] != candidate:
+                    candidate = successors[candidate]
+                is_new = candidate != query
+                for other in drafts.candidates[0]:
+                    is_new &= other != candidate
+                if is_new:
+                    floor = min(floor, offer(c, drafts, 0, query, candidate))
+        publish(c, lists, drafts, 0, query)
+        lists.floors[query], absorbed[query] = floor, GONE
+        is_unsure[index] = not drafts.values[0, 0] * TIE_MARGIN < floor

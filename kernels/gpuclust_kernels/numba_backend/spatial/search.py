@@ -1,0 +1,260 @@
+"""Find shortlists by walking the boxes, several queries at a time so that they share loads."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray, Namespace, Value
+from gpuclust_kernels.formulas import linkages
+from gpuclust_kernels.formulas.ties import TIE_MARGIN
+from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.lanes import (
+    Pointer,
+    aligned_empty,
+    at,
+    at_most,
+    inline_formula,
+    lane_count,
+    lane_min,
+    lesser,
+    load,
+    lowest_bit,
+    splat,
+    store,
+)
+from gpuclust_kernels.numba_backend.spatial.boxes import MOBILITY, N_TRAITS, SPREAD, TAG, Boxes
+from gpuclust_kernels.numba_backend.spatial.centroids import Centroids
+from gpuclust_kernels.numba_backend.spatial.shortlists import (
+    Drafts,
+    Shortlists,
+    new_drafts,
+    offer,
+    publish,
+    start_draft,
+)
+
+ROUNDING_MARGIN = 1 + 1e-5
+"""Covers the few float32 operations that turn a gap into a value, and ties."""
+
+# What a query adds to the features of its point.
+SLACK, HIGHEST_EXCLUDED, LIMIT = range(3)
+
+
+class Walk(NamedTuple):
+    """One thread's scratch space. Each level holds the node at hand and its children's bounds."""
+
+    drafts: Drafts
+    queries: HostArray
+    floors: HostArray
+    nodes: HostArray
+    active: HostArray
+    n_active: HostArray
+    bounds: HostArray
+    least_bounds: HostArray
+
+
+def new_walk(boxes: Boxes, lists: Shortlists, n_queries: int) -> Walk:
+    (_, n_features, width), dtype = boxes.points.shape, boxes.points.dtype
+    depth = len(boxes.level_starts)
+    return Walk(
+        new_drafts(n_queries, lists.candidates.shape[1]),
+        np.empty((n_queries, n_features + 3), dtype),
+        np.empty(n_queries),
+        np.empty(depth, np.int64),
+        np.empty((depth, n_queries), np.int64),
+        np.empty(depth, np.int64),
+        aligned_empty((depth, n_queries, width), dtype),
+        aligned_empty((depth, width), dtype),
+    )
+
+
+@inline_formula
+def add_gap(xp: Namespace, total: Value, x: Value, y: Value) -> Value:
+    return total + (x - y) ** 2
+
+
+@inline_formula
+def add_box_gap(xp: Namespace, total: Value, x: Value, low: Value, high: Value) -> Value:
+    return total + (x - xp.minimum(xp.maximum(low, x), high)) ** 2
+
+
+@inline_formula
+def beyond(xp: Namespace, bounds: Value, least: Value) -> Value:
+    return xp.where(bounds > least, bounds, xp.inf)
+
+
+@inline_formula
+def lower_bound(
+    xp: Namespace,
+    gap: Value,
+    shrink: Value,
+    mobility: Value,
+    spread: Value,
+    lowest_tag: Value,
+    highest_tag: Value,
+    own_mobility: Value,
+    own_spread: Value,
+    own_tag: Value,
+    slack: Value,
+    highest_excluded: Value,
+) -> Value:
+    least_gap = xp.maximum(gap * shrink + -slack, 0.0)
+    value = linkages.centroid_distance(xp, least_gap, own_mobility, mobility, own_spread, spread)
+    return xp.where((own_tag <= lowest_tag) & (highest_tag <= highest_excluded), xp.inf, value)
+
+
+@inlined
+def bounds_from(gaps: Any, boxes: Boxes, query: Pointer, low: Pointer, high: Pointer) -> Any:
+    """Turn the gaps to a vector of points or boxes into lower bounds on their values."""
+    end, width = boxes.points.shape[1], lane_count(query)
+    mobility, spread = load(high, (end + MOBILITY) * width), load(low, (end + SPREAD) * width)
+    tags = load(low, (end + TAG) * width), load(high, (end + TAG) * width)
+    return lower_bound(gaps, boxes.frame.shrink, mobility, spread, tags, at(query, end + MOBILITY))
+
+
+@kernel
+def search(
+    c: Centroids,
+    boxes: Boxes,
+    lists: Shortlists,
+    walk: Walk,
+    queries: HostArray,
+    lower_only: bool,
+    caps: HostArray,
+) -> int:
+    """Make the shortlists of the queries, and return how many leaves they scanned.
+
+    If there are `caps`, the queries with one tag need only the least value among them. Threads
+    may lose each other's updates to that cap, which costs time but changes no result.
+    """
+    end, width, scanned = boxes.points.shape[1], lane_count(boxes.points), 0
+    for first in range(0, len(queries), len(walk.queries)):
+        group = queries[first : first + len(walk.queries)]
+        for q, position in enumerate(group):
+            query, slot, norm = walk.queries[q], boxes.slots[position], 0.0
+            for j in range(end):
+                query[j] = boxes.points[slot // width, j, slot % width]
+            for j in range(end - N_TRAITS):
+                norm += np.float64(query[j]) ** 2
+            query[end + SLACK] = boxes.frame.slack * norm + boxes.frame.tiny
+            query[end + HIGHEST_EXCLUDED] = np.inf if lower_only else query[end + TAG]
+            walk.floors[q] = caps[int(query[end + TAG])] * TIE_MARGIN**2 if len(caps) else np.inf
+            query[end + LIMIT] = rounded_limit(boxes, walk.floors[q])
+            start_draft(walk.drafts, q)
+        scanned += descend(c, boxes, walk, group)
+        for q, position in enumerate(group):
+            publish(c, lists, walk.drafts, q, position)
+            lists.floors[position] = walk.floors[q]
+            if len(caps) and walk.drafts.values[q, 0] < caps[int(walk.queries[q, end + TAG])]:
+                caps[int(walk.queries[q, end + TAG])] = walk.drafts.values[q, 0]
+    return scanned
+
+
+@inlined
+def rounded_limit(boxes: Boxes, value: float) -> float:
+    """The highest bound worth following. It is finite, so that empty slots never pass."""
+    limit = value * boxes.frame.unit * ROUNDING_MARGIN + boxes.frame.tiny
+    return min(limit, np.finfo(boxes.points.dtype).max)
+
+
+@inlined
+def descend(c: Centroids, boxes: Boxes, walk: Walk, group: HostArray) -> int:
+    """Visit children nearest first, each with the queries whose limit it is within."""
+    width, limit = lane_count(boxes.points), boxes.points.shape[1] + LIMIT
+    level = top = len(boxes.level_starts) - 1  # Level 0 of the walk is for leaves.
+    walk.nodes[top], walk.n_active[top] = 0, len(group)
+    for q in range(len(group)):
+        walk.active[top, q] = q
+    measure_children(boxes, walk, top)
+    scanned = 0
+    while level <= top:
+        least_bounds = load(walk.least_bounds, level * width)
+        least = lane_min(least_bounds)
+        child = lowest_bit(at_most(least_bounds, least) | 1 << width - 1)
+        walk.least_bounds[level, child] = np.inf
+        count, is_hopeless = 0, True
+        for q in walk.active[level, : walk.n_active[level]]:
+            is_hopeless &= not least <= walk.queries[q, limit]
+            walk.active[level - 1, count] = q
+            count += walk.bounds[level, q, child] <= walk.queries[q, limit]
+        if is_hopeless:
+            level += 1
+        elif count:
+            walk.nodes[level - 1], walk.n_active[level - 1] = (
+                walk.nodes[level] * width + child,
+                count,
+            )
+            if level > 1:
+                level -= 1
+                measure_children(boxes, walk, level)
+            else:
+                scan_leaf(c, boxes, walk, group)
+                scanned += count
+    return scanned
+
+
+@inlined
+def measure_children(boxes: Boxes, walk: Walk, level: int) -> None:
+    end, width = boxes.points.shape[1], lane_count(boxes.points)
+    start = (boxes.level_starts[level - 1] + walk.nodes[level]) * end * width
+    low, high, least = at(boxes.lows, start), at(boxes.highs, start), splat(boxes.lows, np.inf)
+    for q in walk.active[level, : walk.n_active[level]]:
+        query, gaps = at(walk.queries[q], 0), splat(low, 0.0)
+        for j in range(end - N_TRAITS):
+            gaps = add_box_gap(gaps, query[j], load(low, j * width), load(high, j * width))
+        bounds = bounds_from(gaps, boxes, query, low, high)
+        store(walk.bounds[level, q], 0, bounds)
+        least = lesser(least, bounds)
+    store(walk.least_bounds, level * width, least)
+
+
+@inlined
+def gaps_from_two(d: int, x0: Pointer, x1: Pointer, y0: Pointer, y1: Pointer) -> Any:
+    g0 = g1 = g2 = g3 = splat(y0, 0.0)
+    for j in range(d):
+        left, right = load(y0, j * lane_count(y0)), load(y1, j * lane_count(y1))
+        g0, g1 = add_gap(g0, x0[j], left), add_gap(g1, x0[j], right)
+        g2, g3 = add_gap(g2, x1[j], left), add_gap(g3, x1[j], right)
+    return g0, g1, g2, g3
+
+
+@inlined
+def scan_leaf(c: Centroids, boxes: Boxes, walk: Walk, group: HostArray) -> None:
+    """Screen two vectors of points against two queries at a time."""
+    end, width = boxes.points.shape[1], lane_count(boxes.points)
+    first, active = walk.nodes[0] * boxes.leaf_size, at(walk.active, 0)
+    d, stride, count = end - N_TRAITS, walk.queries.shape[1], walk.n_active[0]
+    for slot in range(first, first + boxes.leaf_size, 2 * width):
+        y0, y1 = at(boxes.points, slot * end), at(boxes.points, (slot + width) * end)
+        g2 = g3 = splat(y0, 0.0)
+        for i in range(count):
+            x = at(walk.queries, active[i] * stride)
+            if i % 2:
+                g0, g1 = g2, g3
+            elif i + 1 < count:
+                g0, g1, g2, g3 = gaps_from_two(
+                    d, x, at(walk.queries, active[i + 1] * stride), y0, y1
+                )
+            else:
+                g0, g1, _, _ = gaps_from_two(d, x, x, y0, y1)
+            b0, b1 = bounds_from(g0, boxes, x, y0, y0), bounds_from(g1, boxes, x, y1, y1)
+            if at_most(lesser(b0, b1), x[end + LIMIT]):
+                measure_survivors(c, boxes, walk, group[active[i]], active[i], slot, b0, b1)
+
+
+@inlined
+def measure_survivors(
+    c: Centroids, boxes: Boxes, walk: Walk, query: int, q: int, slot: int, b0: Any, b1: Any
+) -> None:
+    """Measure the points that passed the screen, nearest first so that the limit falls fast."""
+    width, limit = lane_count(boxes.points), at(walk.queries[q], boxes.points.shape[1] + LIMIT)
+    least = lane_min(lesser(b0, b1))
+    while least <= limit[0]:
+        nearest = at_most(b0, least) | at_most(b1, least) << width
+        b0, b1 = beyond(b0, least), beyond(b1, least)
+        least = lane_min(lesser(b0, b1))
+        while nearest:
+            offer(c, walk.drafts, q, query, boxes.positions[slot + lowest_bit(nearest)])
+            nearest &= nearest - 1
+        walk.floors[q] = min(walk.floors[q], walk.drafts.values[q, -1])
+        limit[0] = rounded_limit(boxes, walk.floors[q])

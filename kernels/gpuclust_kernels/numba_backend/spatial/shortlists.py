@@ -1,0 +1,104 @@
+"""Each cluster's few nearest, kept so that most searches need not be repeated."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.merging import GONE
+from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.ordering import height_of, tie_key
+from gpuclust_kernels.numba_backend.spatial.centroids import Centroids, value_between
+
+
+class Shortlists(NamedTuple):
+    """Candidates in the order of the tie rule, and the first of them as the partner.
+
+    No eligible cluster outside a list has a value below its floor, but for ties.
+    """
+
+    candidates: HostArray
+    floors: HostArray
+    heights: HostArray
+    partners: HostArray
+
+
+class Drafts(NamedTuple):
+    """Lists that are being made, one for each query at hand."""
+
+    candidates: HostArray
+    values: HostArray
+    keys: HostArray
+
+
+def new_shortlists(n: int, length: int) -> Shortlists:
+    candidates = np.full((n, length), GONE, np.int32)
+    return Shortlists(candidates, np.zeros(n), np.full(n, np.inf), np.full(n, GONE))
+
+
+def new_drafts(n: int, length: int) -> Drafts:
+    shape = n, length
+    return Drafts(np.empty(shape, np.int64), np.empty(shape), np.empty(shape, np.int64))
+
+
+@inlined
+def start_draft(drafts: Drafts, q: int) -> None:
+    for rank in range(drafts.keys.shape[1]):
+        drafts.candidates[q, rank], drafts.values[q, rank] = GONE, np.inf
+        drafts.keys[q, rank] = tie_key(np.inf)
+
+
+@inlined
+def offer(c: Centroids, drafts: Drafts, q: int, query: int, candidate: int) -> float:
+    """Measure a candidate and rank it. Returns the value that falls off the list's end."""
+    candidates, values, keys = drafts.candidates[q], drafts.values[q], drafts.keys[q]
+    value = value_between(c, query, candidate)
+    if not value < np.inf:
+        return np.inf
+    key, dropped = tie_key(height_of(value, c.squared)), values[-1]
+    rank = last = np.uint64(len(keys))
+    while rank:
+        above = rank - np.uint64(1)
+        if keys[above] < key or (
+            keys[above] == key and c.ids[candidates[above]] < c.ids[candidate]
+        ):
+            break
+        if rank < last:
+            candidates[rank], values[rank], keys[rank] = (
+                candidates[above],
+                values[above],
+                keys[above],
+            )
+        rank = above
+    if rank == last:
+        return value
+    candidates[rank], values[rank], keys[rank] = candidate, value, key
+    return dropped
+
+
+@inlined
+def publish(c: Centroids, lists: Shortlists, drafts: Drafts, q: int, query: int) -> None:
+    for rank in range(drafts.keys.shape[1]):
+        lists.candidates[query, rank] = drafts.candidates[q, rank]
+    lists.heights[query] = height_of(drafts.values[q, 0], c.squared)
+    lists.partners[query] = drafts.candidates[q, 0]
+
+
+@helper
+def next_candidate(
+    c: Centroids, lists: Shortlists, query: int, tags: HostArray, lowest: int, highest: int
+) -> bool:
+    """Make the first candidate with a tag outside a range the partner. False if there is none.
+
+    The listed clusters must not have moved, unless that put their tags into the range.
+    """
+    for candidate in lists.candidates[query]:
+        if candidate == GONE:
+            break
+        if tags[candidate] != GONE and not lowest <= tags[candidate] <= highest:
+            if candidate != lists.partners[query]:
+                lists.partners[query] = candidate
+                lists.heights[query] = height_of(value_between(c, query, candidate), c.squared)
+            return True
+    lists.heights[query], lists.partners[query] = np.inf, GONE
+    return False

@@ -1,0 +1,84 @@
+"""Centroids, their boxes and their shortlists, kept in step."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.formulas.linkages import CentroidForm
+from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.merging import GONE, Job
+from gpuclust_kernels.numba_backend.lanes import lanes_in
+from gpuclust_kernels.numba_backend.spatial.boxes import (
+    Boxes,
+    build_boxes,
+    choose_frame,
+    leaf_size_for,
+)
+from gpuclust_kernels.numba_backend.spatial.centroids import new_centroids, reordered
+from gpuclust_kernels.numba_backend.spatial.search import new_walk, search
+from gpuclust_kernels.numba_backend.spatial.shortlists import new_shortlists
+from gpuclust_kernels.numba_backend.spatial.sorting import spatial_order
+from gpuclust_kernels.sources import Rows
+from gpuclust_kernels.threads import run_tasks
+
+FEW_FEATURES = 6
+"""Up to here, boxes rule out nearly everything and each query is best off on its own."""
+
+NO_CAPS = np.empty(0)
+
+
+class Space:
+    """The rows of a source at positions in spatial order, ready to be searched and merged."""
+
+    def __init__(self, source: Rows, job: Job, form: CentroidForm, squared: bool, length: int):
+        n, self.n_features = len(source), source.n_columns
+        require_memory(
+            n * (self.n_features * (source.dtype.itemsize + 8) + 200 + 4 * length),
+            f"A hierarchy of {n:,} rows",
+            "gpuclust.hierarchy.two_stage clusters leaders instead of rows.",
+            job.memory_limit,
+        )
+        centroids = new_centroids(source, job.sizes, form, squared)
+        self.leaf_size = leaf_size_for(self.n_features)
+        order = spatial_order(centroids, centroids.ids, self.leaf_size, lanes_in(np.float32))
+        self.centroids, self.ids = reordered(centroids, order), order
+        self.frame, self.dtype = choose_frame(self.centroids)
+        self.lists = new_shortlists(n, length)
+        self.is_low_dimensional = self.n_features <= FEW_FEATURES
+        self.boxes: Boxes
+        self.n_indexed = 0
+
+    def index(self, tags: HostArray) -> None:
+        """Build the boxes anew over the clusters that are left."""
+        order = np.flatnonzero(tags != GONE)
+        if len(order) < len(tags):
+            order = spatial_order(self.centroids, order, self.leaf_size, lanes_in(self.dtype))
+        if self.n_indexed:
+            del self.boxes  # So that two never take up memory at once.
+        self.boxes = build_boxes(self.centroids, order, tags, self.frame, self.dtype)
+        self.n_indexed = len(order)
+
+    @property
+    def stale_at(self) -> int:
+        """The number of clusters at which scanning empty slots costs more than new boxes."""
+        return int(self.n_indexed * (0.4 if self.is_low_dimensional else 0.75))
+
+    def search(self, queries: HostArray, lower_only: bool, caps: HostArray = NO_CAPS) -> None:
+        together = 1 if self.is_low_dimensional else 16
+
+        def work(part: HostArray) -> None:
+            walk = new_walk(self.boxes, self.lists, together)
+            search(self.centroids, self.boxes, self.lists, walk, part, lower_only, caps)
+
+        worst_case = self.n_indexed * (self.n_features + 4)
+        per_task = min(
+            (1 << 31) // worst_case, 2048 // together * 1, max(len(queries) // 8, 256 // together)
+        )
+        run_parts(work, queries, max(per_task - per_task % together, 2))
+
+
+def run_parts(work: Callable[[HostArray], Any], items: HostArray, per_task: int) -> list[Any]:
+    return run_tasks(work, [items[span] for span in spans(len(items), per_task)])

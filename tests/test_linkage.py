@@ -15,6 +15,7 @@ from scipy.spatial.distance import pdist, squareform
 import naive
 from gpuclust import cut, linkage
 from gpuclust.hierarchy._merges import FEWEST_ROWS_TO_COLLAPSE
+from gpuclust_kernels.selection import get_backend
 
 METHODS = ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
 FIVE_UNITS = [[1, 1], [2, 3], [3, 2], [5, 3], [5, 5]]
@@ -128,12 +129,23 @@ def test_many_copies_of_few_rows_collapse_on_every_backend(backend, method):
 )
 def test_without_room_for_a_matrix_the_tree_is_the_same(backend, method, metric, monkeypatch):
     monkeypatch.setattr(backend, "matrix_bytes", 0)
+    monkeypatch.setattr(backend, "fewest_rows_for_boxes", 0, raising=False)
     X = tied("decimal")
     Z = linkage(X, method, metric, backend=backend)
     if metric == "cosine":  # Parallel rows are a rounding error apart, which is no tie.
         naive.assert_merges_closest_pairs(Z, pdist(X, metric), method, 1e-10)
     else:
         assert_same_tree(Z, naive.linkage(pdist(X, metric), method))
+
+
+@pytest.mark.parametrize("method", ["single", "centroid", "median", "ward"])
+@pytest.mark.parametrize("kind", ["integer", "binary", "decimal", "standardised", "grid"])
+def test_the_search_through_boxes_follows_the_rule(method, kind):
+    boxed = get_backend("numba")
+    boxed.fewest_rows_for_boxes = 0
+    assert_same_tree(linkage(tied(kind), method, backend=boxed), naive_tree(kind, method))
+    X = tied(kind, FEWEST_ROWS_TO_COLLAPSE + 8)
+    assert_same_tree(linkage(X, method, backend=boxed), uncollapsed_tree(kind, method))
 
 
 @given(
@@ -226,5 +238,6 @@ def test_thousands_of_repeated_rows_are_quick(backend, method):
 def test_progress_is_reported_to_a_function(backend):
     reports = []
     linkage(gaussian(40, 2), "ward", backend=backend, progress=lambda *pair: reports.append(pair))
-    assert reports[-1][0] == reports[-1][1]
-    assert reports == sorted(reports)
+    shares = [done / total for done, total in reports]
+    assert shares == sorted(shares)
+    assert shares[-1] == 1

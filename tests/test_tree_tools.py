@@ -126,6 +126,14 @@ def test_cophenetic_correlation_of_nearly_equal_distances_does_not_cancel():
     assert shifted == pytest.approx(scipy.cophenet(Z, D)[0], abs=1e-13)
 
 
+@pytest.mark.parametrize("scale", [1e-200, 1e200])
+def test_cophenetic_correlation_does_not_depend_on_the_unit(scale):
+    D = pdist(gaussian(20))
+    Z = scipy.linkage(D, "average")
+    scaled = cophenetic_correlation(Z * [1, 1, scale, 1], D * scale)
+    assert scaled == pytest.approx(scipy.cophenet(Z, D)[0], abs=1e-13)
+
+
 def test_cophenetic_correlation_without_variation_is_nan():
     assert math.isnan(cophenetic_correlation(LINE, [0.1] * 6))
     for X in (np.eye(4), [[0], [1]], [[0]]):

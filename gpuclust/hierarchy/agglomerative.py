@@ -73,6 +73,7 @@ def linkage(
     engine = backend_for(backend, source)
     with naming_bad_pairs(source), ProgressBar(progress, f"{rule.name} linkage") as report:
         merges = find_merges(engine, source, Job(rule, sizes, limit, report))
+        report(len(source), len(source))
     Z = linkage_matrix(engine, merges, rule)
     return ordered(Z, engine, source, progress) if optimal_ordering else Z
 

@@ -54,11 +54,13 @@ def correlate(tree: Tree, distances: LeafDistances, progress: Progress) -> float
     n, n_pairs = len(tree.order), count_pairs(len(tree.order))
     scores, joining = standardised_heights(tree), JoiningMerges(tree)
     # Squares are summed about a typical distance, so that their sum cannot cancel.
-    typical = np.median(distances.tile(slice(0, 1), slice(1, n)))
+    first_row = distances.tile(slice(0, 1), slice(1, n))
+    typical, scale = np.median(first_row), 1 / max(first_row.max() or 1, 1e-300)
 
     def sums(rows: slice, columns: slice) -> HostArray:
         tile = distances.tile(rows, columns)
         tile -= typical
+        tile *= scale  # Keeps the squares in range.
         if rows == columns:
             tile = np.triu(tile, 1)
         heights, by_column = scores[joining.between(rows, columns)], np.einsum("ij->j", tile)

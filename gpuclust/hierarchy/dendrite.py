@@ -62,7 +62,7 @@ class SpanningTree:
         if n_clusters is not None or length is not None:
             return cut(self.tree, n_clusters, height=length)
         margin = as_length(2 if deviations is None else deviations, "deviations")
-        if not len(self.lengths):
+        if not len(self.lengths) or margin == np.inf:
             return cut(self.tree, 1)
         limit = float(self.lengths.mean()) + margin * float(self.lengths.std())
         return cut(self.tree, height=limit * TIE_MARGIN)  # Rounding must not part equal edges.

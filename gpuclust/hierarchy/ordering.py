@@ -90,7 +90,7 @@ def ordered(
         list(reader.map_tiles(copy_tile, no_progress))
     host = engine if n <= MOST_ROWS_UNCOMPILED else get_backend("numba")
     branches = branches_of(tree, Z)
-    with ProgressBar(progress, "leaf ordering") as report:
+    with ProgressBar(progress, "leaf ordering") as report, np.errstate(over="ignore"):
         costs = path_costs(host, branches, distances, report)
     middle = tree.middles[-1]
     whole_paths = costs[:middle, middle:]

@@ -6,10 +6,10 @@ from typing import Any
 from numba.extending import register_jitable
 
 from gpuclust_kernels import forest
-from gpuclust_kernels.aliases import Array, Progress, no_progress
+from gpuclust_kernels.aliases import Array, KeepPairs, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend, Loop
 from gpuclust_kernels.merging import Job, Merges
-from gpuclust_kernels.numba_backend import pairwise
+from gpuclust_kernels.numba_backend import close_pairs, pairwise
 from gpuclust_kernels.numba_backend.compiling import OPTIONS, kernel
 from gpuclust_kernels.numba_backend.rowwise import chains, greedy, spanning
 from gpuclust_kernels.numba_backend.rowwise.store import RowStore
@@ -36,6 +36,11 @@ class NumbaBackend(ArrayBackend):
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
         return pairwise.nearest(queries, targets, no_progress)
+
+    def pairs_within(
+        self, rows: Rows, threshold: float, keep: KeepPairs, progress: Progress
+    ) -> None:
+        close_pairs.pairs_within(rows, threshold, keep, progress)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):

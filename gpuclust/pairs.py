@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_length, as_observations
+from gpuclust._inputs import as_length, as_observations, on_callers_device
 from gpuclust._measures import fit_measure, naming_bad_pairs, numpy_seconds
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import as_memory_limit
@@ -25,6 +25,7 @@ BYTES_PER_PAIR = 64
 ROWS_TO_SAMPLE = 1024
 
 
+@on_callers_device
 def pairs_within(
     X: ArrayLike,
     threshold: float,

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._inputs import on_callers_device
 from gpuclust._measures import naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source
@@ -17,6 +18,7 @@ from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import count_pairs
 
 
+@on_callers_device
 def cophenetic_correlation(
     Z: ArrayLike,
     y: ArrayLike,

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_length
+from gpuclust._inputs import as_length, on_callers_device
 from gpuclust._measures import naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
@@ -78,6 +78,7 @@ class SpanningTree:
         return csgraph.connected_components(graph, directed=False)[1].astype(np.int64)
 
 
+@on_callers_device
 def spanning_tree(
     y: ArrayLike,
     metric: str | Metric | None = None,

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._inputs import on_callers_device
 from gpuclust._measures import naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source
@@ -33,6 +34,7 @@ def leaf_order(Z: ArrayLike) -> HostArray:
     return Tree.of(Z).order
 
 
+@on_callers_device
 def optimal_leaf_ordering(
     Z: ArrayLike,
     y: ArrayLike,

@@ -4,6 +4,7 @@ import math
 from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import DTypeLike
 
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
@@ -22,12 +23,12 @@ RELATIVE_MARGIN = 1 + 1e-3
 class Sketch(NamedTuple):
     """Rows that are close enough have points within `radius` of each other.
 
-    If `screens`, it pays to compare two rows' points before the rows themselves.
+    `screen` is the same in float32, if it pays to compare that before the rows themselves.
     """
 
     points: HostArray
     radius: float
-    screens: bool
+    screen: "Sketch | None" = None
 
 
 def euclidean_bound(rows: Rows, threshold: float) -> tuple[HostArray, float] | None:
@@ -46,34 +47,49 @@ def euclidean_bound(rows: Rows, threshold: float) -> tuple[HostArray, float] | N
 def sketch_of(rows: Rows, threshold: float, pairs_per_check: int) -> Sketch | None:
     """Sketch host rows, unless the metric or the range of the values allows no bound.
 
-    Where points fail to tell two rows apart, `pairs_per_check` pairs have to be measured.
+    Two rows that a screen fails to tell apart cost as much as measuring `pairs_per_check` pairs.
     """
     with np.errstate(over="ignore", invalid="ignore"):
         if (bound := euclidean_bound(rows, threshold)) is None:
             return None
-        (scales, radius), X, limits = bound, rows.blocks[0], np.finfo(rows.dtype)
-        picks = np.random.default_rng(0).integers(len(X), size=ROWS_TO_FIT + ROWS_TO_TRY)
+        (scales, radius), X = bound, rows.blocks[0]
+        n_picks = min(len(X), ROWS_TO_FIT + ROWS_TO_TRY)
+        picks = np.random.default_rng(0).choice(len(X), n_picks, replace=False)
         origin = X[picks[:64]].mean(axis=0, dtype=np.float64)
-        farthest = max(float(X.max()) - origin.min(), origin.max() - float(X.min()))
-        norm = farthest * math.hypot(*scales)
-        if not norm + radius < math.sqrt(float(limits.max)) / 4:
+        parts = spans(len(X), CELLS_PER_PART // X.shape[1])
+        moved = ((X[part] - origin) * scales for part in parts)
+        reach = math.sqrt(np.max([np.einsum("ij,ij->i", part, part).max() for part in moved]))
+        if not reach + radius < math.sqrt(float(np.finfo(X.dtype).max)) / 4:
             return None
+    radius = padded(radius * RELATIVE_MARGIN, reach, X.dtype, X.shape[1])
+    unit = reach + radius
+    screen_radius = padded(radius / unit, 1, np.float32, X.shape[1])
     axes, screens = None, False
     if len(X) >= FEWEST_ROWS_TO_PROJECT and X.shape[1] >= 2 * SKETCH_WIDTHS[0]:
-        sample = (X[picks] - origin) * scales / (norm or 1)
-        axes, screens = choose_axes(sample, radius / (norm or 1), pairs_per_check)
-    points = np.empty((len(X), X.shape[1] if axes is None else axes.shape[1]), rows.dtype)
-    for span in spans(len(X), CELLS_PER_PART // X.shape[1]):
-        part = (X[span] - origin) * scales
-        points[span] = part if axes is None else part @ axes
-    # Rounding moves each point a little, and squares that underflow hide small differences.
-    rounding = 2 * norm * (float(limits.eps) + 16 * (X.shape[1] + 4) * math.ulp(1.0))
-    underflow = math.sqrt(float(limits.tiny) * X.shape[1])
-    return Sketch(points, radius * RELATIVE_MARGIN + rounding + underflow, screens)
+        sample = (X[picks] - origin) * scales / unit
+        axes, screens = choose_axes(sample, screen_radius, pairs_per_check, X.itemsize)
+    points = np.empty((len(X), X.shape[1] if axes is None else axes.shape[1]), X.dtype)
+    for part in parts:
+        shifted = (X[part] - origin) * scales
+        points[part] = shifted if axes is None else shifted @ axes
+    screen = Sketch((points / unit).astype(np.float32), screen_radius) if screens else None
+    return Sketch(points, radius, screen)
 
 
-def choose_axes(sample: HostArray, radius: float, pairs_per_check: int) -> tuple[HostArray, bool]:
-    """Find as many principal axes as make comparing cheapest, and whether that beats the rows."""
+def padded(radius: float, reach: float, dtype: DTypeLike, n_columns: int) -> float:
+    """Allow for rounding points within `reach` of the origin, and for squares that underflow."""
+    limits = np.finfo(dtype)
+    rounding = 2 * reach * (float(limits.eps) + 16 * (n_columns + 4) * math.ulp(1.0))
+    return radius + rounding + math.sqrt(float(limits.tiny) * n_columns)
+
+
+def choose_axes(
+    sample: HostArray, radius: float, pairs_per_check: int, itemsize: int
+) -> tuple[HostArray | None, bool]:
+    """Find the principal axes of the cheapest screen, and whether that beats having none.
+
+    None stands for all the columns as they are. Costs are in bytes compared for each pair.
+    """
     fitted, tried, n_columns = sample[:ROWS_TO_FIT], sample[ROWS_TO_FIT:], sample.shape[1]
     widths = [width for width in SKETCH_WIDTHS if 2 * width <= n_columns]
     axes = fitted[: widths[-1]].T
@@ -81,11 +97,13 @@ def choose_axes(sample: HostArray, radius: float, pairs_per_check: int) -> tuple
         axes = np.linalg.qr(fitted.T @ (fitted @ axes)).Q
 
     def cost(width: int) -> float:
-        points = tried @ axes[:, :width]
+        points = tried if width == n_columns else tried @ axes[:, :width]
         norms = np.vecdot(points, points)
         is_close = norms[:, None] + norms - 2 * points @ points.T <= radius * radius
         share = np.count_nonzero(np.triu(is_close, 1)) / math.comb(len(points), 2)
-        return width + n_columns * (1 - (1 - share) ** pairs_per_check)
+        return 4 * width + itemsize * n_columns * (1 - (1 - share) ** pairs_per_check)
 
-    least, width = min((cost(width), width) for width in widths)
-    return axes[:, :width], least < n_columns
+    least, width = min((cost(width), width) for width in [*widths, n_columns])
+    if least >= itemsize * n_columns:
+        return axes, False
+    return None if width == n_columns else axes[:, :width], True

@@ -18,12 +18,10 @@ from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.merging import Merges
 from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
 from gpuclust_kernels.numba_backend.lanes import (
-    Pointer,
     aligned_empty,
     at,
     at_most,
     lane_count,
-    lanes_in,
     load,
     lowest_bit,
 )
@@ -44,8 +42,14 @@ from gpuclust_kernels.threads import run_tasks
 MOST_CELLS_PER_TASK = 1 << 33
 """If no leaf can be skipped, these feature comparisons take under a second."""
 
+PAIRS_PER_CHECK = 512
+"""Checking a block that passes the screen costs this many pairs, as its rows are not cached."""
+
 FIRST_CAPACITY = 1 << 15
 NOT_FINITE = -1
+
+Tiles = tuple[HostArray, HostArray]
+"""Room for the distances between two leaves' rows, and for those on the screen."""
 
 
 class Table(NamedTuple):
@@ -58,11 +62,14 @@ class Table(NamedTuple):
 
 
 class Search(NamedTuple):
-    """Rows in the order of `ids`. Boxes form a binary heap whose second half is the leaves."""
+    """Rows in the order of `ids`. Boxes form a binary heap whose second half is the leaves.
+
+    The screen has no rows if there is none.
+    """
 
     rows: Table
-    points: Table
-    screens: bool
+    screen: Table
+    radius: float
     ids: HostArray
     lows: HostArray
     highs: HostArray
@@ -70,7 +77,7 @@ class Search(NamedTuple):
 
 def pairs_within(rows: Rows, threshold: float, keep: KeepPairs, progress: Progress) -> None:
     require_memory(
-        len(rows) * (4 * rows.n_columns * rows.dtype.itemsize + 64),
+        len(rows) * (5 * rows.n_columns * rows.dtype.itemsize + 64),
         f"Indexing {len(rows):,} rows",
         "Pass float32, or call cdist on blocks of rows.",
     )
@@ -78,13 +85,11 @@ def pairs_within(rows: Rows, threshold: float, keep: KeepPairs, progress: Progre
     search, n_leaves = plan_search(rows, threshold, leaf_size), -(-len(rows) // leaf_size)
 
     def work(leaves: slice) -> None:
-        tile, found = (
-            aligned_empty((leaf_size, leaf_size), rows.dtype),
-            Merges.empty(FIRST_CAPACITY),
-        )
+        shape, found = (leaf_size, leaf_size), Merges.empty(FIRST_CAPACITY)
+        tiles = aligned_empty(shape, rows.dtype), aligned_empty(shape, np.float32)
         first = leaves.start
         while first < leaves.stop:
-            reached, count = scan_leaves(search, first, leaves.stop, tile, found)
+            reached, count = scan_leaves(search, first, leaves.stop, tiles, found)
             if count == NOT_FINITE:
                 raise NonFiniteDistanceError
             keep(*found.take(slice(count)))
@@ -97,16 +102,22 @@ def pairs_within(rows: Rows, threshold: float, keep: KeepPairs, progress: Progre
 
 
 def plan_search(rows: Rows, threshold: float, leaf_size: int) -> Search:
-    n, sketch = len(rows), sketch_of(rows, threshold, TILE_ROWS * lanes_in(rows.dtype))
+    n, sketch = len(rows), sketch_of(rows, threshold, PAIRS_PER_CHECK)
     order = np.arange(n)
-    points, radius, screens = sketch or Sketch(np.zeros((n, 1), rows.dtype), 0.0, False)
-    sketched = Rows(Measure(SQEUCLIDEAN), (points,), rows.dtype)
+    points, radius, screen = sketch or Sketch(np.zeros((n, 1)), 0.0)
     if sketch is not None:
-        centroids = new_centroids(sketched, np.ones(n), CentroidForm(True), False)
+        centroids = new_centroids(as_rows(points), np.ones(n), CentroidForm(True), False)
         order = spatial_order(centroids, order, leaf_size, 2)
-    exact, sketched = table_of(rows.take(order), threshold), sketched.take(order)
-    coarse = table_of(sketched, radius**2) if screens else exact._replace(limit=radius**2)
-    return Search(exact, coarse, screens, order, *boxes_of(sketched.blocks[0], leaf_size))
+    if screen is None:
+        coarse = table_of(as_rows(np.empty((0, 1), np.float32)), 0.0)
+    else:
+        coarse = table_of(as_rows(screen.points).take(order), screen.radius**2)
+    boxes = boxes_of(points.take(order, axis=0), leaf_size)
+    return Search(table_of(rows.take(order), threshold), coarse, radius, order, *boxes)
+
+
+def as_rows(points: HostArray) -> Rows:
+    return Rows(Measure(SQEUCLIDEAN), (points,), points.dtype)
 
 
 def table_of(rows: Rows, limit: float) -> Table:
@@ -132,10 +143,10 @@ def boxes_of(points: HostArray, leaf_size: int) -> tuple[HostArray, HostArray]:
 
 @kernel
 def scan_leaves(
-    search: Search, first: int, last: int, tile: HostArray, found: Merges
+    search: Search, first: int, last: int, tiles: Tiles, found: Merges
 ) -> tuple[int, int]:
     """Pair leaves with themselves and later ones. Returns how far `found` lasted, and its count."""
-    n_slots, count = len(search.lows) // 2, 0
+    n_slots, side, count = len(search.lows) // 2, len(tiles[0]), 0
     for leaf in range(first, last):
         node, earlier = n_slots + leaf, count
         while True:
@@ -143,10 +154,10 @@ def scan_leaves(
                 if node < n_slots:
                     node *= 2
                     continue
-                if count + tile.size > len(found.lower):
+                if count + side * side > len(found.lower):
                     return leaf, earlier
-                row, target = leaf * len(tile), (node - n_slots) * len(tile)
-                count = compare_leaves(search, row, target, tile, found, count)
+                row, target = leaf * side, (node - n_slots) * side
+                count = compare_leaves(search, row, target, tiles, found, count)
                 if count == NOT_FINITE:
                     return leaf, count
             node = (node + 1) >> lowest_bit(node + 1)  # The highest node just to the right.
@@ -160,46 +171,58 @@ def boxes_are_close(search: Search, a: int, b: int) -> bool:
     lows, highs, total = search.lows, search.highs, 0.0
     for j in range(lows.shape[1]):
         total += max(lows[a, j] - highs[b, j], lows[b, j] - highs[a, j], 0.0) ** 2
-    return total <= search.points.limit
+    return total <= search.radius**2
 
 
 @inlined
-def measure(
-    table: Table, row: int, target: int, shape: tuple[int, int], out: Pointer, stride: int
-) -> bool:
+def measure(table: Table, row: int, target: int, shape: tuple[int, int], out: HostArray) -> bool:
     d = table.cells.shape[1]
     x, y = at(table.cells, row * d), at(table.panels, target * d)
-    return measure_tile(table.gauge, x, shape[0], y, shape[1], out, stride)
+    return measure_tile(table.gauge, x, shape[0], y, shape[1], at(out, 0), out.shape[1])
+
+
+@inlined
+def compare_leaves(
+    search: Search, row: int, target: int, tiles: Tiles, found: Merges, count: int
+) -> int:
+    (tile, screened), n = tiles, len(search.ids)
+    side, width = len(tile), lane_count(screened)
+    n_rows, n_targets = min(side, n - row), min(side, n - target)
+    if not len(search.screen.cells):
+        return collect(search, row, target, (n_rows, n_targets), tile, found, count)
+    measure(search.screen, row, target, (n_rows, n_targets), screened)
+    for i in range(0, n_rows, TILE_ROWS):
+        for j in range(0, n_targets, width):
+            close = 0
+            for step in range(TILE_ROWS):
+                close |= at_most(load(screened, (i + step) * side + j), search.screen.limit)
+            if close and count != NOT_FINITE:
+                shape = min(TILE_ROWS, n_rows - i), min(width, n_targets - j)
+                count = collect(search, row + i, target + j, shape, tile, found, count)
+    return count
 
 
 @helper
-def compare_leaves(
-    search: Search, row: int, target: int, tile: HostArray, found: Merges, count: int
+def collect(
+    search: Search,
+    row: int,
+    target: int,
+    shape: tuple[int, int],
+    tile: HostArray,
+    found: Merges,
+    count: int,
 ) -> int:
-    side, width, n = len(tile), lane_count(tile), len(search.ids)
-    n_rows, n_targets = min(side, n - row), min(side, n - target)
-    table = search.points if search.screens else search.rows
-    if not measure(table, row, target, (n_rows, n_targets), at(tile, 0), side):
+    """Measure a block of pairs, and add the close ones to the `count` found so far."""
+    if not measure(search.rows, row, target, shape, tile):
         return NOT_FINITE
-    for i in range(0, n_rows, TILE_ROWS):
-        for j in range(0, n_targets, width):
-            close, corner = 0, at(tile, i * side + j)
-            for step in range(TILE_ROWS):
-                close |= at_most(load(corner, step * side), table.limit)
-            if not close:
-                continue
-            shape = min(TILE_ROWS, n_rows - i), min(width, n_targets - j)
-            if search.screens and not measure(
-                search.rows, row + i, target + j, shape, corner, side
-            ):
-                return NOT_FINITE
-            for step in range(shape[0]):
-                close = at_most(load(corner, step * side), search.rows.limit)
-                while close:
-                    lane, close = lowest_bit(close), close & (close - 1)
-                    a, b = row + i + step, target + j + lane
-                    if a < b < n:
-                        found.lower[count], found.higher[count] = search.ids[a], search.ids[b]
-                        found.heights[count] = corner[step * side + lane]
-                        count += 1
+    for i in range(shape[0]):
+        for first in range(0, shape[1], lane_count(tile)):
+            close = at_most(load(tile, i * len(tile) + first), search.rows.limit)
+            while close:
+                j, close = first + lowest_bit(close), close & (close - 1)
+                if j < shape[1] and row + i < target + j:
+                    found.lower[count] = search.ids[row + i]
+                    found.higher[count] = search.ids[target + j]
+                    found.heights[count] = tile[i, j]
+                    count += 1
     return count

@@ -79,6 +79,11 @@ def test_pruning_allows_for_rounding(dtype, scale, offset, n_features):
     assert_matches_pdist(X.astype(dtype), "euclidean", [0, 1e-4], "numba")
 
 
+def test_rows_without_structure_are_screened_in_float32_and_lose_no_pair():
+    X = np.random.default_rng(0).normal(size=(2105, 40))
+    assert_matches_pdist(X, "euclidean", [0, 1e-5, 1e-4], "numba")
+
+
 @pytest.mark.parametrize("backend", ["numpy", "numba"])
 def test_dense_results_on_several_threads(backend):
     with thread_limit(3):

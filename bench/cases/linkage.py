@@ -29,8 +29,8 @@ def fastcluster(method: str, metric: str = "euclidean") -> Contender:
 
 
 @cache
-def scipy(method: str, metric: str = "euclidean") -> Contender:
-    return Contender("SciPy", "scipy.cluster.hierarchy", lambda s, y: s.linkage(y, method, metric))
+def scipy(method: str) -> Contender:
+    return Contender("SciPy", "scipy.cluster.hierarchy", lambda s, y: s.linkage(y, method))
 
 
 @cache
@@ -47,8 +47,15 @@ def matrix_free_peers(method: str) -> tuple[Contender, ...]:
     return (vector(method),) if method in VECTOR_METHODS else ()
 
 
+def matrix_peers(method: str) -> tuple[Contender, ...]:
+    """SciPy keeps up with fastcluster only for single linkage; see the README."""
+    return (fastcluster(method), scipy(method)) if method == "single" else (fastcluster(method),)
+
+
 def all_peers(method: str) -> tuple[Contender, ...]:
-    return *matrix_free_peers(method), fastcluster(method), scipy(method)
+    if method == "single":
+        return matrix_free_peers(method) + matrix_peers(method)
+    return matrix_peers(method) + matrix_free_peers(method)
 
 
 def sorted_heights(answer: np.ndarray) -> np.ndarray:
@@ -96,8 +103,7 @@ def from_embeddings() -> Iterator[Case]:
         yield replace(average, name=f"{average.name}-cosine", ours=ours("average", "cosine"))
         yield case(data, "ward", ward_peers, tied=True, **limits)
 
-    average_peers = fastcluster("average", "cosine"), scipy("average", "cosine")
-    ward_peers = fastcluster("ward"), vector("ward"), scipy("ward")
+    average_peers, ward_peers = (fastcluster("average", "cosine"),), (fastcluster("ward"),)
     yield from both(embeddings(20_000), average_peers, ward_peers, target=10)
     yield from both(embeddings(100_000), memory_ceiling=GB)
 
@@ -105,7 +111,7 @@ def from_embeddings() -> Iterator[Case]:
 def from_condensed() -> Iterator[Case]:
     data = Dataset("condensed-20000", lambda inputs: pdist(clustered(20_000, 16).make(inputs)))
     for method in METHODS:
-        yield case(data, method, (fastcluster(method), scipy(method)), 3)
+        yield case(data, method, matrix_peers(method), 3)
 
 
 def large() -> Iterator[Case]:
@@ -172,8 +178,8 @@ def awkward() -> Iterator[Case]:
     for make in bfi, optdigits, grid, duplicates, growing_gaps:
         data = Dataset(f"awkward-{make.__name__.replace('_', '-')}", make)
         for method in METHODS:
-            peers = [fastcluster(method)] + [vector(method)] * (method in VECTOR_METHODS)
-            yield case(data, method, tuple(peers), 1, tied=True)
+            peers = tuple(peer for peer in all_peers(method) if peer.module == "fastcluster")
+            yield case(data, method, peers, 1, tied=True)
 
 
 def on_numpy() -> Iterator[Case]:

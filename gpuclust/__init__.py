@@ -1,6 +1,7 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
 from gpuclust import distance, hierarchy
+from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
 from gpuclust.pairs import pairs_within
@@ -8,6 +9,7 @@ from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
     "cdist",
+    "compare_backends",
     "cut",
     "distance",
     "hierarchy",

@@ -1,0 +1,25 @@
+"""Lay out text for a terminal."""
+
+from collections.abc import Sequence
+
+
+def printable(text: str) -> str:
+    """Spell out line breaks and control codes, which a terminal would act on."""
+    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
+
+
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}" + ("" if count == 1 else "s")
+
+
+def listed(items: Sequence[object], limit: int = 8) -> str:
+    rest = f" and {len(items) - limit:,} more" if len(items) > limit else ""
+    return ", ".join(map(str, items[:limit])) + rest
+
+
+def aligned(rows: Sequence[Sequence[str]], sides: str) -> str:
+    """Pad cells into columns. `sides` has "<" or ">" for each column."""
+    cells = [[printable(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    layout = "  ".join(f"{{:{side}{width}}}" for side, width in zip(sides, widths, strict=True))
+    return "\n".join(layout.format(*row).rstrip() for row in cells)

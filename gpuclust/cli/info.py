@@ -1,0 +1,57 @@
+"""Show the backends, threads and devices that gpuclust can use."""
+
+import argparse
+import importlib
+import os
+import platform
+from collections.abc import Iterator
+from importlib.metadata import PackageNotFoundError, version
+
+from gpuclust._text import aligned
+from gpuclust.comparison.running import open_backends
+from gpuclust_kernels.memory import format_bytes, free_host_memory
+from gpuclust_kernels.selection import BACKEND_NAMES
+from gpuclust_kernels.threads import thread_count
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    """There are none."""
+
+
+def run(options: argparse.Namespace) -> int:
+    print(aligned(list(facts()), "<<"))
+    return 0
+
+
+def facts() -> Iterator[tuple[str, str]]:
+    yield "gpuclust", own_version()
+    yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
+    yield "Threads", str(thread_count())
+    yield "Free memory", format_bytes(free_host_memory())
+    yield "Default backend", os.environ.get("GPUCLUST_BACKEND") or "auto"
+    _, unavailable = open_backends(BACKEND_NAMES)
+    for name in BACKEND_NAMES:
+        if name in unavailable:
+            yield f"Backend {name}", f"unavailable. {unavailable[name]}"
+        else:
+            yield f"Backend {name}", f"ready ({name} {importlib.import_module(name).__version__})"
+    if "cupy" in unavailable:
+        yield "GPUs", "none usable"
+    else:
+        yield from gpus()
+
+
+def own_version() -> str:
+    try:
+        return version("gpuclust")
+    except PackageNotFoundError:
+        return "not installed; running from source"
+
+
+def gpus() -> Iterator[tuple[str, str]]:
+    from cupy.cuda import runtime
+
+    for index in range(runtime.getDeviceCount()):
+        gpu = runtime.getDeviceProperties(index)
+        memory, capability = format_bytes(gpu["totalGlobalMem"]), f"{gpu['major']}.{gpu['minor']}"
+        yield f"GPU {index}", f"{gpu['name'].decode()}, {memory}, compute capability {capability}"

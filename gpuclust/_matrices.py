@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.arrays import namespace_of, spans
 from gpuclust_kernels.sources import Matrix, condensed_starts, count_pairs
+from gpuclust_kernels.threads import run_tasks
 
 CELLS_PER_CHECK = 1 << 17
 SIDE_PER_CHECK = 256
@@ -33,9 +34,17 @@ def as_matrix(D: Array) -> Matrix:
         if xp is np and D.flags.f_contiguous:
             D = D.T  # The same distances, in the order that needs no copy.
         matrix = Matrix(xp.reshape(D, (-1,)), np.arange(D.shape[0], dtype=np.int64) * D.shape[0])
-    for span in spans(matrix.values.shape[0], CELLS_PER_CHECK):
-        values = matrix.values[span]
-        if not (xp.min(values) >= 0 and xp.max(values) < xp.inf):
+
+    def is_sound(span: slice) -> bool:
+        parts = (matrix.values[part] for part in spans(span.stop, CELLS_PER_CHECK, span.start))
+        return all(xp.min(part) >= 0 and xp.max(part) < xp.inf for part in parts)
+
+    tasks = spans(matrix.values.shape[0], 32 * CELLS_PER_CHECK)
+    # Other threads would not be on the caller's CUDA stream.
+    verdicts = run_tasks(is_sound, tasks) if xp is np else map(is_sound, tasks)
+    for span, sound in zip(tasks, verdicts, strict=True):
+        if not sound:
+            values = matrix.values[span]
             index = span.start + int(xp.nonzero(~((values >= 0) & (values < xp.inf)))[0][0])
             first_cells = matrix.starts + (np.arange(1, len(matrix) + 1) if D.ndim == 1 else 0)
             row = np.searchsorted(first_cells, index, side="right") - 1

@@ -36,8 +36,10 @@ def tie_order(distances: HostArray, lower: HostArray, higher: HostArray) -> Host
     order = keys.argsort()
     keys = keys[order]
     repeats = keys[1:] == keys[:-1]
-    if repeats.any():  # Sorting on three columns is slow, so only tied pairs go through it.
-        tied = np.append(repeats, False) | np.append(False, repeats)
-        pairs = order[tied]
-        order[tied] = pairs[np.lexsort((higher[pairs], lower[pairs], keys[tied]))]
-    return order
+    if not repeats.any():
+        return order
+    # Two sorts of one column each are several times faster than np.lexsort.
+    key_ranks = np.zeros_like(order)
+    key_ranks[order[1:]] = np.cumsum(~repeats)
+    by_ids = (lower << 32 | higher).argsort()
+    return by_ids[np.sort(key_ranks[by_ids] << 32 | np.arange(len(order))) & 0xFFFFFFFF]

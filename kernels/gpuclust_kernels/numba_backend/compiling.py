@@ -57,20 +57,21 @@ def use_cache(compiled: Any, function: Callable[..., Any]) -> None:
 
 def kernel(function: Function) -> Function:
     """Compile a loop that Python calls. It releases the GIL."""
-    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    compiled = numba.njit(nogil=True, forceinline=False, no_cfunc_wrapper=True, **OPTIONS)(function)
     use_cache(compiled, function)
     return compiled
 
 
-def helper(function: Function) -> Function:
+def helper(function: Function, forceinline: bool = False) -> Function:
     """Compile a function that only other compiled code calls."""
-    return numba.njit(no_cpython_wrapper=True, no_cfunc_wrapper=True, **OPTIONS)(function)
+    # Unless it is stated, numba takes `forceinline` from the first caller.
+    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
+    return numba.njit(forceinline=forceinline, **wrappers, **OPTIONS)(function)
 
 
 def inlined(function: Function) -> Function:
-    """Compile a helper into each of its callers."""
-    wrappers = {"no_cpython_wrapper": True, "no_cfunc_wrapper": True}
-    return numba.njit(forceinline=True, **wrappers, **OPTIONS)(function)
+    """Compile a helper into each of its callers. Calls are slow to pass tuples of arrays."""
+    return helper(function, forceinline=True)
 
 
 callbacks: dict[str, Any] = {}

@@ -177,6 +177,16 @@ def prefetch(typing: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
+def never_inline(typing: Any) -> Any:
+    """Keep the calling function whole, so that its loop has all the registers to itself."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        builder.function.attributes.add("noinline")
+
+    return types.void(), emit
+
+
+@intrinsic
 def call(typing: Any, address: Any, arguments: Any) -> Any:
     """Call a `compiling.callback` on a tuple of arguments, passing arrays as pointers.
 

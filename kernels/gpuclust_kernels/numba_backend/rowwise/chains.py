@@ -37,7 +37,7 @@ class Chains(NamedTuple):
 
 def merge_along_chains(store: RowStore) -> Merges:
     ledger, previous, needed = store.ledger, np.full(store.n, GONE), np.empty(2, np.int64)
-    tips = np.arange(store.batch_size)
+    tips = np.arange(store.n if store.batch_size == store.n else 1)
     while store.done < store.n - 1:
         store.hold(tips)
         nearby = unreached_near(store, tips[0])

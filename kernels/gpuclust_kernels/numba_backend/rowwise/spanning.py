@@ -8,7 +8,7 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.merging import GONE, Job, Merges
 from gpuclust_kernels.numba_backend.compiling import inlined, kernel
-from gpuclust_kernels.numba_backend.lanes import at
+from gpuclust_kernels.numba_backend.lanes import Pointer, at
 from gpuclust_kernels.numba_backend.ordering import tie_key
 from gpuclust_kernels.numba_backend.rowwise.reading import (
     Reader,
@@ -21,6 +21,7 @@ from gpuclust_kernels.numba_backend.tournament import NEVER
 from gpuclust_kernels.sources import Source
 
 CELLS_PER_CALL = 1 << 28
+SPAN = 128
 JOINED = -1
 """The key of a target in the tree: no key is lower, and as an unsigned number none is higher."""
 
@@ -69,13 +70,11 @@ def grow(
             count = min(step, n_targets - first)
             if not read(reader, newest, first, first + count, scratch):
                 return False
-            key = shorten_edges(frontier, first, count, scratch, newest[0])
-            if key == JOINED or key > best_key:
-                continue
-            for target in range(first, first + count):
-                if frontier.keys[np.uint64(target)] == key:
-                    a, b = reader.targets[target], frontier.ends[target]
-                    pair = min(a, b) << 32 | max(a, b)
+            for start in range(0, count, SPAN):
+                span = first + start, min(SPAN, count - start)
+                key = shorten_edges(frontier, *span, at(scratch, start), newest[0])
+                if key != JOINED and key <= best_key:
+                    pair, target = first_edge(frontier, reader.targets, *span, key)
                     if key < best_key or pair < best_pair:
                         best_key, best_pair, best = key, pair, target
         edges.lower[edge], edges.higher[edge] = best_pair >> 32, best_pair & 0xFFFFFFFF
@@ -86,15 +85,33 @@ def grow(
 
 @inlined
 def shorten_edges(
-    frontier: Frontier, first: int, count: int, distances: HostArray, end: int
+    frontier: Frontier, first: int, count: int, offered: Pointer, end: int
 ) -> int:
     """Offer edges from the newest row, and return the least key among these targets."""
     keys, lengths = at(frontier.keys, first), at(frontier.lengths, first)
-    ends, offered = at(frontier.ends, first), at(distances, 0)
-    least = np.uint64(NEVER) * np.uint64(2) + np.uint64(1)
-    for j in range(count):
+    ends = at(frontier.ends, first)
+    least, n_shorter = ~np.uint64(0), 0
+    for j in range(count):  # Vectors are slow at stores that depend on the data, so look first.
+        n_shorter += tie_key(offered[j]) - (end < ends[j]) < keys[j]
+        least = min(least, np.uint64(keys[j]))
+    for j in range(count if n_shorter else 0):
         key = tie_key(offered[j])
         if key - (end < ends[j]) < keys[j]:
             keys[j], lengths[j], ends[j] = key, offered[j], end
-        least = min(least, np.uint64(keys[j]))
+            least = min(least, np.uint64(key))
     return np.int64(least)
+
+
+@inlined
+def first_edge(
+    frontier: Frontier, targets: HostArray, first: int, count: int, key: int
+) -> tuple[int, int]:
+    """The lowest pair of ids among these targets' edges with a key, and its target."""
+    best_pair, best = NEVER, GONE
+    for target in range(first, first + count):
+        if at(frontier.keys, 0)[target] == key:
+            a, b = targets[target], frontier.ends[target]
+            pair = min(a, b) << 32 | max(a, b)
+            if pair < best_pair:
+                best_pair, best = pair, target
+    return best_pair, best

@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray, Namespace, Value
 from gpuclust_kernels.formulas import linkages
 from gpuclust_kernels.formulas.ties import TIE_MARGIN
-from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
 from gpuclust_kernels.numba_backend.lanes import (
     Pointer,
     aligned_empty,
@@ -19,6 +19,7 @@ from gpuclust_kernels.numba_backend.lanes import (
     lesser,
     load,
     lowest_bit,
+    never_inline,
     splat,
     store,
 )
@@ -51,6 +52,7 @@ class Walk(NamedTuple):
     n_active: HostArray
     bounds: HostArray
     least_bounds: HostArray
+    gaps: HostArray
 
 
 def new_walk(boxes: Boxes, lists: Shortlists, n_queries: int) -> Walk:
@@ -65,6 +67,7 @@ def new_walk(boxes: Boxes, lists: Shortlists, n_queries: int) -> Walk:
         np.empty(depth, np.int64),
         aligned_empty((depth, n_queries, width), dtype),
         aligned_empty((depth, width), dtype),
+        aligned_empty((n_queries + 1, 2, width), dtype),
     )
 
 
@@ -208,36 +211,55 @@ def measure_children(boxes: Boxes, walk: Walk, level: int) -> None:
     store(walk.least_bounds, level * width, least)
 
 
+@helper
+def gaps_from_many(
+    queries: Pointer, stride: int, active: Pointer, count: int, d: int, y: Pointer, out: Pointer
+) -> None:
+    """Measure queries in fours against one vector of points, into every second vector of `out`."""
+    never_inline()
+    width = lane_count(y)
+    for i in range(0, count, 4):
+        x0, x1 = at(queries, active[i] * stride), at(queries, active[i + 1] * stride)
+        x2 = at(queries, active[i + 2] * stride)
+        x3 = at(queries, active[min(i + 3, count - 1)] * stride)
+        g0 = g1 = g2 = g3 = splat(y, 0.0)
+        for j in range(d):
+            cells = load(y, j * width)
+            g0, g1 = add_gap(g0, x0[j], cells), add_gap(g1, x1[j], cells)
+            g2, g3 = add_gap(g2, x2[j], cells), add_gap(g3, x3[j], cells)
+        for k, gaps in enumerate((g0, g1, g2, g3)):
+            store(out, 2 * (i + k) * width, gaps)
+
+
 @inlined
-def gaps_from_two(d: int, x0: Pointer, x1: Pointer, y0: Pointer, y1: Pointer) -> Any:
-    g0 = g1 = g2 = g3 = splat(y0, 0.0)
-    for j in range(d):
-        left, right = load(y0, j * lane_count(y0)), load(y1, j * lane_count(y1))
-        g0, g1 = add_gap(g0, x0[j], left), add_gap(g1, x0[j], right)
-        g2, g3 = add_gap(g2, x1[j], left), add_gap(g3, x1[j], right)
-    return g0, g1, g2, g3
+def measure_gaps(walk: Walk, d: int, y0: Pointer, y1: Pointer) -> None:
+    """Find the gaps from each active query to two vectors of points."""
+    width, stride = lane_count(y0), walk.queries.shape[1]
+    count, active = walk.n_active[0], at(walk.active, 0)
+    grouped = count if count % 4 == 3 else count - count % 4
+    if grouped:
+        queries = at(walk.queries, 0), stride, active, grouped, d
+        gaps_from_many(*queries, y0, at(walk.gaps, 0))
+        gaps_from_many(*queries, y1, at(walk.gaps, width))
+    for i in range(grouped, count):
+        x, g0, g1 = at(walk.queries, active[i] * stride), splat(y0, 0.0), splat(y1, 0.0)
+        for j in range(d):
+            g0, g1 = add_gap(g0, x[j], load(y0, j * width)), add_gap(g1, x[j], load(y1, j * width))
+        store(walk.gaps, 2 * i * width, g0)
+        store(walk.gaps, (2 * i + 1) * width, g1)
 
 
 @inlined
 def scan_leaf(c: Centroids, boxes: Boxes, walk: Walk, group: HostArray) -> None:
-    """Screen two vectors of points against two queries at a time."""
     end, width = boxes.points.shape[1], lane_count(boxes.points)
     first, active = walk.nodes[0] * boxes.leaf_size, at(walk.active, 0)
-    d, stride, count = end - N_TRAITS, walk.queries.shape[1], walk.n_active[0]
     for slot in range(first, first + boxes.leaf_size, 2 * width):
         y0, y1 = at(boxes.points, slot * end), at(boxes.points, (slot + width) * end)
-        g2 = g3 = splat(y0, 0.0)
-        for i in range(count):
-            x = at(walk.queries, active[i] * stride)
-            if i % 2:
-                g0, g1 = g2, g3
-            elif i + 1 < count:
-                g0, g1, g2, g3 = gaps_from_two(
-                    d, x, at(walk.queries, active[i + 1] * stride), y0, y1
-                )
-            else:
-                g0, g1, _, _ = gaps_from_two(d, x, x, y0, y1)
-            b0, b1 = bounds_from(g0, boxes, x, y0, y0), bounds_from(g1, boxes, x, y1, y1)
+        measure_gaps(walk, end - N_TRAITS, y0, y1)
+        for i in range(walk.n_active[0]):
+            x = at(walk.queries, active[i] * walk.queries.shape[1])
+            b0 = bounds_from(load(walk.gaps, 2 * i * width), boxes, x, y0, y0)
+            b1 = bounds_from(load(walk.gaps, (2 * i + 1) * width), boxes, x, y1, y1)
             if at_most(lesser(b0, b1), x[end + LIMIT]):
                 measure_survivors(c, boxes, walk, group[active[i]], active[i], slot, b0, b1)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.merging import GONE
-from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.compiling import inlined
 from gpuclust_kernels.numba_backend.ordering import height_of, tie_key
 from gpuclust_kernels.numba_backend.spatial.centroids import Centroids, value_between
 
@@ -84,7 +84,7 @@ def publish(c: Centroids, lists: Shortlists, drafts: Drafts, q: int, query: int)
     lists.partners[query] = drafts.candidates[q, 0]
 
 
-@helper
+@inlined
 def next_candidate(
     c: Centroids, lists: Shortlists, query: int, tags: HostArray, lowest: int, highest: int
 ) -> bool:

@@ -27,6 +27,7 @@ from gpuclust_kernels.threads import run_tasks
 FEW_FEATURES = 6
 """Up to here, boxes rule out nearly everything and each query is best off on its own."""
 
+CELLS_PER_TASK = 1 << 26
 NO_CAPS = np.empty(0)
 
 
@@ -67,17 +68,16 @@ class Space:
         return int(self.n_indexed * (0.4 if self.is_low_dimensional else 0.75))
 
     def search(self, queries: HostArray, lower_only: bool, caps: HostArray = NO_CAPS) -> None:
-        together = 1 if self.is_low_dimensional else 16
+        together = 1 if self.is_low_dimensional else 32
 
         def work(part: HostArray) -> None:
             walk = new_walk(self.boxes, self.lists, together)
             search(self.centroids, self.boxes, self.lists, walk, part, lower_only, caps)
 
-        worst_case = self.n_indexed * (self.n_features + 4)
-        per_task = min(
-            (1 << 31) // worst_case, 2048 // together * 1, max(len(queries) // 8, 256 // together)
-        )
-        run_parts(work, queries, max(per_task - per_task % together, 2))
+        per_task = min(max(len(queries) // 8, 256), 4096)
+        if not self.is_low_dimensional:  # A query may have to scan every point.
+            per_task = min(per_task, CELLS_PER_TASK // (self.n_indexed * self.n_features))
+        run_parts(work, queries, max(per_task - per_task % together, 16))
 
 
 def run_parts(work: Callable[[HostArray], Any], items: HostArray, per_task: int) -> list[Any]:

@@ -30,7 +30,10 @@ def rows_to_search(
 ) -> int:
     """Cap each group at its shortest listed edge, and list the rows that could still beat that."""
     for row, group in enumerate(groups):
-        if lists.partners[row] != GONE and next_candidate(c, lists, row, groups, group, group):
+        partner = lists.partners[row]
+        if partner == GONE:
+            continue
+        if groups[partner] != group or next_candidate(c, lists, row, groups, group, group):
             height = lists.heights[row]
             value = height * height if c.squared else height
             if value <= lists.floors[row] * TIE_MARGIN:

@@ -177,11 +177,11 @@ def prefetch(typing: Any, memory: Any, index: Any) -> Any:
 
 
 @intrinsic
-def never_inline(typing: Any) -> Any:
-    """Keep the calling function whole, so that its loop has all the registers to itself."""
+def keep_rolled(typing: Any) -> Any:
+    """Stop LLVM from unrolling the loop around this, whose sums would then spill to memory."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        builder.function.attributes.add("noinline")
+        builder.asm(ir.FunctionType(ir.VoidType(), []), "", "", [], side_effect=True)
 
     return types.void(), emit
 

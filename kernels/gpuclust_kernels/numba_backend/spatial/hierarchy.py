@@ -19,7 +19,7 @@ from gpuclust_kernels.sources import Rows
 def list_length(source: Rows) -> int:
     """Longer lists pay as searches get dearer."""
 
-    return 6 if source.n_columns <= FEW_FEATURES else 8 if source.n_columns <= 64 else 16
+    return 6 if source.n_columns <= FEW_FEATURES else 8 if source.n_columns <= 256 else 12
 
 
 def spanning_tree(source: Rows, job: Job, compiled: Callable[[Any], Any]) -> Merges:

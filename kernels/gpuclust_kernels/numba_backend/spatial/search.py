@@ -14,12 +14,12 @@ from gpuclust_kernels.numba_backend.lanes import (
     at,
     at_most,
     inline_formula,
+    keep_rolled,
     lane_count,
     lane_min,
     lesser,
     load,
     lowest_bit,
-    never_inline,
     splat,
     store,
 )
@@ -216,7 +216,6 @@ def gaps_from_many(
     queries: Pointer, stride: int, active: Pointer, count: int, d: int, y: Pointer, out: Pointer
 ) -> None:
     """Measure queries in fours against one vector of points, into every second vector of `out`."""
-    never_inline()
     width = lane_count(y)
     for i in range(0, count, 4):
         x0, x1 = at(queries, active[i] * stride), at(queries, active[i + 1] * stride)
@@ -224,6 +223,7 @@ def gaps_from_many(
         x3 = at(queries, active[min(i + 3, count - 1)] * stride)
         g0 = g1 = g2 = g3 = splat(y, 0.0)
         for j in range(d):
+            keep_rolled()
             cells = load(y, j * width)
             g0, g1 = add_gap(g0, x0[j], cells), add_gap(g1, x1[j], cells)
             g2, g3 = add_gap(g2, x2[j], cells), add_gap(g3, x3[j], cells)

@@ -27,7 +27,7 @@ from gpuclust_kernels.threads import run_tasks
 FEW_FEATURES = 6
 """Up to here, boxes rule out nearly everything and each query is best off on its own."""
 
-CELLS_PER_TASK = 1 << 26
+CELLS_PER_TASK = 1 << 33
 NO_CAPS = np.empty(0)
 
 
@@ -68,16 +68,17 @@ class Space:
         return int(self.n_indexed * (0.4 if self.is_low_dimensional else 0.75))
 
     def search(self, queries: HostArray, lower_only: bool, caps: HostArray = NO_CAPS) -> None:
-        together = 1 if self.is_low_dimensional else 32
+        if self.is_low_dimensional:
+            together, per_task = 1, int(np.clip(len(queries) // 8, 256, 4096))
+        else:  # A query may have to scan every point, which many should share.
+            affordable = CELLS_PER_TASK // (self.n_indexed * self.n_features)
+            together = per_task = 4 * int(np.clip(min(len(queries) // 4, affordable) // 4, 4, 32))
 
         def work(part: HostArray) -> None:
             walk = new_walk(self.boxes, self.lists, together)
             search(self.centroids, self.boxes, self.lists, walk, part, lower_only, caps)
 
-        per_task = min(max(len(queries) // 8, 256), 4096)
-        if not self.is_low_dimensional:  # A query may have to scan every point.
-            per_task = min(per_task, CELLS_PER_TASK // (self.n_indexed * self.n_features))
-        run_parts(work, queries, max(per_task - per_task % together, 16))
+        run_parts(work, queries, per_task)
 
 
 def run_parts(work: Callable[[HostArray], Any], items: HostArray, per_task: int) -> list[Any]:

@@ -84,9 +84,7 @@ def grow(
 
 
 @inlined
-def shorten_edges(
-    frontier: Frontier, first: int, count: int, offered: Pointer, end: int
-) -> int:
+def shorten_edges(frontier: Frontier, first: int, count: int, offered: Pointer, end: int) -> int:
     """Offer edges from the newest row, and return the least key among these targets."""
     keys, lengths = at(frontier.keys, first), at(frontier.lengths, first)
     ends = at(frontier.ends, first)

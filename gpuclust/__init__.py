@@ -1,10 +1,11 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
-from gpuclust import distance, hierarchy
+from gpuclust import distance, hierarchy, partition
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
 from gpuclust.pairs import pairs_within
+from gpuclust.partition import kleaders
 from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
@@ -13,8 +14,10 @@ __all__ = [
     "cut",
     "distance",
     "hierarchy",
+    "kleaders",
     "linkage",
     "pairs_within",
+    "partition",
     "pdist",
     "squareform",
     "thread_limit",

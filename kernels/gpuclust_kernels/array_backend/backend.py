@@ -13,6 +13,9 @@ import numpy as np
 from gpuclust_kernels import duplicates, schedules
 from gpuclust_kernels.aliases import Array, HostArray, KeepPairs, Namespace, Progress, no_progress
 from gpuclust_kernels.array_backend.clusters import CentroidClusters, MatrixClusters
+from gpuclust_kernels.array_backend.leaders import medoids, sums
+from gpuclust_kernels.array_backend.leaders.assignment import Assignment, Rivals, find_rivals
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding
 from gpuclust_kernels.array_backend.tiles import PAIRS_PER_TILE, Tiler
 from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, spans, to_host
 from gpuclust_kernels.formulas import linkages
@@ -241,6 +244,40 @@ class ArrayBackend:
         rows = xp.astype(rows, matrix.dtype, copy=False)
         self.put(matrix, pairs.higher, rows)
         self.put(matrix, pairs.higher, rows.T, axis=1)
+
+    # Leaders
+
+    def points(self, rows: Rows, which: HostArray) -> HostArray:
+        """Copy a few rows of one block to the host."""
+        return to_host(self.take_rows(rows.blocks[0], self.asarray(which)))
+
+    def distances_between(
+        self, source: Source, rows: HostArray | None, targets: HostArray
+    ) -> Array:
+        """The matrix of distances between rows given by position. None stands for all rows."""
+        return medoids.distances_between(self, source, rows, targets)
+
+    def move_rows(
+        self, totals: Array, X: Array, weights: HostArray, moves: sums.Moves, grids: sums.Grids
+    ) -> None:
+        """Update the float64 `totals[grid, label, column]` of weighted rows, in any order."""
+        sums.move_rows(self, totals, X, weights, moves, grids)
+
+    def rivals(self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray) -> Rivals:
+        """Find each row's nearest leader but its own, with those distances times `factors`."""
+        return find_rivals(self, rows, leaders, labels, factors)
+
+    def capped_sums(
+        self, source: Source, candidates: HostArray, groups: medoids.Groups
+    ) -> HostArray:
+        """Sum `capped_cost` from each candidate over each group, as [caps, candidate, group]."""
+        return medoids.capped_sums(self, source, candidates, groups)
+
+    def assignment(self, rows: Rows) -> Assignment:
+        return Assignment(self, rows)
+
+    def seeding(self, source: Source, weights: HostArray, squared: bool) -> Seeding:
+        return Seeding(self, source, weights, squared)
 
     # Whole loops
 

@@ -1,0 +1,121 @@
+"""Where a cluster's leader belongs: at its mean, its mean direction or its median."""
+
+import math
+from collections.abc import Callable
+from functools import cached_property
+
+import numpy as np
+
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves, grids_for
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.formulas.leaders import median
+from gpuclust_kernels.sources import Rows
+
+CELLS_PER_PART = 1 << 20
+SAMPLE_CELLS = 1 << 14
+
+
+class Space:
+    """Loaded rows with their weights, and the kind of leader that suits their metric.
+
+    `mass` is the formula that turns sums into leaders, or None for medians.
+    """
+
+    def __init__(
+        self,
+        backend: ArrayBackend,
+        rows: Rows,
+        weights: HostArray,
+        mass: Callable[..., Array] | None,
+    ) -> None:
+        self.backend, self.rows, self.weights, self.mass = backend, rows, weights, mass
+        self.squared = mass is not None
+        self.grids = self.fit_grids()
+
+    def fit_grids(self) -> Grids:
+        xp, X, limits = self.backend.xp, self.rows.blocks[0], np.finfo(self.rows.dtype)
+        cells = X.data[:, None] if hasattr(X, "nnz") else X
+        n, width = cells.shape
+        parts = (cells[span, :] for span in spans(n, CELLS_PER_PART // width))
+        largest = max((max(float(xp.max(p)), -float(xp.min(p))) for p in parts), default=0.0)
+        farthest = 4 * largest * largest * X.shape[1]
+        tiny = largest > 0 and largest < math.sqrt(limits.tiny) / math.sqrt(limits.eps)
+        if tiny or farthest > float(limits.max) or farthest * float(self.weights.sum()) == math.inf:
+            raise ValueError(
+                f"The largest value in X has size {largest:.3g}, so squared distances would "
+                f"{'underflow' if tiny else 'overflow'} {limits.dtype}. Rescale the data."
+            )
+        sample = np.abs(to_host(cells[:: max(n * width // SAMPLE_CELLS, 1), :]))
+        smallest = float(sample.min(where=sample > 0, initial=largest))
+        return grids_for(largest, smallest * float(limits.eps), self.weights)
+
+    def costs(self, distances: HostArray) -> HostArray:
+        """What each row adds to the criterion."""
+        return self.weights * (distances * distances if self.squared else distances)
+
+    @cached_property
+    def equal_weights(self) -> bool:
+        return self.weights.min() == self.weights.max()
+
+
+class Means:
+    """Exact sums of the clusters' rows, kept up to date as rows move."""
+
+    def __init__(self, space: Space, k: int) -> None:
+        self.space, backend = space, space.backend
+        shape = len(space.grids.shifters), k, space.rows.n_columns + 1
+        self.totals = backend.xp.zeros(shape, dtype=backend.xp.float64, device=backend.device)
+        self.masses = np.zeros(k)
+
+    def move(self, moves: Moves) -> None:
+        space = self.space
+        space.backend.move_rows(
+            self.totals, space.rows.blocks[0], space.weights, moves, space.grids
+        )
+
+    def leaders(self, previous: HostArray) -> HostArray:
+        assert self.space.mass is not None
+        total = self.totals[-1, ...]
+        for level in range(self.totals.shape[0] - 2, -1, -1):
+            total = total + self.totals[level, ...]
+        total = to_host(total)
+        sums = total[:, :-1]
+        self.masses = self.space.mass(np, sums, total[:, -1] / self.space.grids.unit)
+        masses = self.masses[:, None]  # Directions that cancel out leave the leader where it was.
+        return np.divide(sums, masses, out=previous.copy(), where=masses > 0, casting="same_kind")
+
+
+class Medians:
+    """Each cluster's median in every column, found again only where rows came or went."""
+
+    def __init__(self, space: Space, k: int, labels: HostArray) -> None:
+        self.space, self.labels, self.stale = space, labels, np.ones(k + 1, bool)
+
+    def move(self, moves: Moves) -> None:
+        self.stale[moves.sources] = self.stale[moves.targets] = True
+
+    def leaders(self, previous: HostArray) -> HostArray:
+        space, leaders = self.space, previous.copy()
+        backend, X = space.backend, space.rows.blocks[0]
+        for cluster, members in enumerate(members_of(self.labels, len(leaders))):
+            if self.stale[cluster]:
+                which = backend.asarray(members)
+                weights = None if space.equal_weights else backend.asarray(space.weights[members])
+                for span in spans(X.shape[1], CELLS_PER_PART // len(members)):
+                    columns = backend.take_rows(X[:, span], which).T
+                    leaders[cluster, span] = to_host(median(backend.xp, columns, weights))
+        self.stale[:] = False
+        return leaders
+
+
+def order_by_label(labels: HostArray, k: int) -> tuple[HostArray, HostArray]:
+    """The rows cluster by cluster, and where each cluster begins and ends among them."""
+    order = labels.astype(np.min_scalar_type(k)).argsort(kind="stable")  # Short keys sort by radix.
+    return order, np.append(0, np.bincount(labels, minlength=k).cumsum())
+
+
+def members_of(labels: HostArray, k: int) -> list[HostArray]:
+    order, edges = order_by_label(labels, k)
+    return np.split(order, edges[1:-1])

@@ -1,0 +1,127 @@
+"""The leader method with rows as leaders, which needs nothing but distances."""
+
+from collections.abc import Callable
+
+import numpy as np
+
+from gpuclust.partition._centres import members_of, order_by_label
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._seeding import ROUNDING, farthest_rows, first_largest
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.leaders.medoids import Groups
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.sources import Rows, Source
+
+CANDIDATES_PER_BATCH = 512
+
+
+class Medoids:
+    """Medoids by position, and each row's label and distance."""
+
+    def __init__(
+        self, backend: ArrayBackend, source: Source, weights: HostArray, tick: Callable[[], None]
+    ) -> None:
+        self.backend, self.source, self.weights, self.tick = backend, source, weights, tick
+
+    def start(self, medoids: HostArray) -> None:
+        """Give every row to the nearest of these medoids, replacing any that gets no row."""
+        self.medoids, k = medoids.copy(), len(medoids)
+        for _ in range(k):
+            self.measure()
+            sizes = np.bincount(self.labels, minlength=k)
+            if sizes.all():
+                return
+            self.distances[self.medoids] = 0
+            rows = farthest_rows(self.distances, self.labels, sizes)
+            self.medoids[np.flatnonzero(sizes == 0)[: len(rows)]] = rows
+        self.measure()  # Under a measure that is no metric, a medoid may prefer another to itself.
+        self.labels[self.medoids] = np.arange(k)
+
+    def measure(self) -> None:
+        """Find the labels, and the distances to the nearest medoid and to the next."""
+        backend, source, k = self.backend, self.source, len(self.medoids)
+        if isinstance(source, Rows):
+            targets = source.take(self.medoids)
+            self.labels = to_host(backend.nearest(source, targets)[1])
+            found = backend.rivals(source, targets, self.labels, np.ones(k))
+            self.distances, self.fallbacks = found.own, found.other
+            return
+        xp, n, columns = backend.xp, len(source), backend.asarray(np.arange(k))
+        self.labels, self.distances, self.fallbacks = np.empty(n, int), np.empty(n), np.empty(n)
+        for band in spans(n, backend.cells_per_band // k):
+            tile = backend.distances_between(source, np.arange(band.start, band.stop), self.medoids)
+            self.distances[band], self.labels[band] = backend.closest(tile)
+            own = backend.asarray(self.labels[band, None]) == columns
+            self.fallbacks[band] = to_host(xp.min(xp.where(own, xp.inf, tile), axis=1))
+
+    def criterion(self) -> float:
+        return float((self.weights * self.distances).sum())
+
+    def solution(self, n_iter: int, converged: bool) -> Solution:
+        return Solution(self.medoids, self.labels, self.criterion(), n_iter, converged)
+
+    def settle(self, max_iter: int) -> Solution:
+        """Move each medoid to its cluster's most central row, until none moves."""
+        stale = np.ones(len(self.medoids), bool)
+        for n_iter in range(1, max_iter + 1):
+            medoids, labels = self.medoids.copy(), self.labels
+            for cluster, members in enumerate(members_of(labels, len(medoids))):
+                if stale[cluster]:
+                    medoids[cluster] = self.most_central(members, medoids[cluster])
+            if (medoids == self.medoids).all():
+                return self.solution(n_iter, True)
+            self.start(medoids)
+            moved, stale = labels != self.labels, medoids != self.medoids
+            stale[labels[moved]] = stale[self.labels[moved]] = True
+            self.tick()
+        return self.solution(max_iter, not stale.any())
+
+    def most_central(self, members: HostArray, medoid: int) -> int:
+        candidates = np.append(medoid, members)  # The present one stays unless another beats it.
+        no_caps = np.full(len(members), np.inf)
+        group = Groups(members, np.array([0, len(members)]), self.weights[members], (no_caps,) * 2)
+        return candidates[
+            first_largest(-self.backend.capped_sums(self.source, candidates, group)[0])
+        ]
+
+    def swap(self, plain: Solution, max_iter: int, random: np.random.Generator) -> Solution:
+        """Trade a medoid for any row while that lowers the criterion, as PAM does."""
+        n = len(self.source)
+        if len(self.medoids) == 1:
+            return plain
+        order = random.permutation(n)
+        batches = [order[span] for span in spans(n, min(CANDIDATES_PER_BATCH, max(n // 8, 32)))]
+        fruitless = 0
+        for step in range(max_iter * len(batches)):
+            fruitless = 0 if self.swap_best(batches[step % len(batches)]) else fruitless + 1
+            if fruitless == len(batches):
+                return self.solution(plain.n_iter + step // len(batches) + 1, True)
+            self.tick()
+        return self.solution(plain.n_iter + max_iter, False)
+
+    def outcomes(self, candidates: HostArray) -> HostArray:
+        """The criterion if each candidate took the place of each medoid."""
+        rows, edges = order_by_label(self.labels, len(self.medoids))
+        caps = self.distances[rows], self.fallbacks[rows]
+        groups = Groups(rows, edges, self.weights[rows], caps)
+        kept, dropped = self.backend.capped_sums(self.source, candidates, groups)
+        return kept.sum(axis=1, keepdims=True) - kept + dropped
+
+    def swap_best(self, candidates: HostArray) -> bool:
+        """Make the best swaps among these candidates, and say whether there were any."""
+        swapped = False
+        while len(candidates):
+            outcomes, medoids, before = self.outcomes(candidates), self.medoids, self.criterion()
+            helps = outcomes.min(axis=1) < before * (1 - ROUNDING)
+            if not helps.any():
+                break
+            position, cluster = divmod(first_largest(-outcomes.ravel()), len(medoids))
+            self.start(np.where(np.arange(len(medoids)) == cluster, candidates[position], medoids))
+            if self.criterion() < before:
+                swapped = True
+            else:  # The gain was rounding.
+                self.start(medoids)
+            helps[position] = False
+            candidates = candidates[helps]
+        return swapped

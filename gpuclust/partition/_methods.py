@@ -1,0 +1,156 @@
+"""The two families of leaders behind one face: centres of clusters, and medoids."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_observations
+from gpuclust._measures import numpy_seconds
+from gpuclust.partition import _request
+from gpuclust.partition._centres import Space
+from gpuclust.partition._descent import Descent, Solution
+from gpuclust.partition._medoids import Medoids
+from gpuclust.partition._refining import refine
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.leaders.sparse import SparseBackend
+from gpuclust_kernels.arrays import namespace_of, to_host
+from gpuclust_kernels.formulas.distances import CITYBLOCK, COSINE, EUCLIDEAN, SQEUCLIDEAN
+from gpuclust_kernels.formulas.leaders import direction_mass, mean_mass
+from gpuclust_kernels.formulas.metric import Measure, Metric
+from gpuclust_kernels.formulas.preparing import UnusableRowError
+from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.sources import Rows, Source, prepare_rows
+
+
+@dataclass(frozen=True)
+class CentreRule:
+    """Which metric the search runs on, and how its sums become leaders and its criterion."""
+
+    metric: Metric
+    mass: Callable[..., Array] | None
+    unit: bool = False
+    scale: float = 1.0
+
+
+CENTRE_RULES = {
+    EUCLIDEAN: CentreRule(EUCLIDEAN, mean_mass),
+    SQEUCLIDEAN: CentreRule(EUCLIDEAN, mean_mass),
+    COSINE: CentreRule(EUCLIDEAN, direction_mass, unit=True, scale=COSINE.gap_scale),
+    CITYBLOCK: CentreRule(CITYBLOCK, None),
+}
+
+
+@dataclass(frozen=True)
+class Effort:
+    refine: bool
+    max_iter: int
+    tol: float
+    random: np.random.Generator
+
+
+def backend_for(choice: BackendChoice, X: Array, seconds: float) -> ArrayBackend:
+    if _request.is_sparse(X):
+        get_backend(choice)  # A name that cannot run is an error here too.
+        return SparseBackend()
+    return get_backend(choice, X, seconds)
+
+
+def loaded(backend: ArrayBackend, rows: Rows) -> Rows:
+    return rows if isinstance(backend, SparseBackend) else backend.load(rows)
+
+
+class CentreSearch:
+    def __init__(
+        self,
+        backend: ArrayBackend,
+        X: Array,
+        rule: CentreRule,
+        weights: HostArray,
+        tick: Callable[[], None],
+    ) -> None:
+        self.backend, self.rule, self.squared = backend, rule, rule.mass is not None
+        self.source = loaded(backend, _request.rows_for_centres(X, Measure(rule.metric), rule.unit))
+        self.descent = Descent(Space(backend, self.source, weights, rule.mass), tick)
+
+    def from_rows(self, rows: HostArray) -> HostArray:
+        return self.backend.points(self.source, rows)
+
+    def given(self, init: Any, k: int) -> HostArray:
+        points = _request.read_points(init, k, self.source.n_columns, self.source.dtype)
+        try:
+            return _request.unit_rows(points) if self.rule.unit else points
+        except UnusableRowError as error:
+            error.name = "init"
+            raise
+
+    def run(self, leaders: HostArray, effort: Effort) -> Solution:
+        self.descent.start(leaders)
+        found = self.descent.settle(effort.max_iter, effort.tol)
+        if effort.refine:
+            found = refine(self.descent, found, effort.max_iter, effort.tol, effort.random)
+        return found._replace(criterion=found.criterion * self.rule.scale)
+
+
+class MedoidSearch:
+    squared = False
+
+    def __init__(
+        self, backend: ArrayBackend, source: Source, weights: HostArray, tick: Callable[[], None]
+    ) -> None:
+        self.source = backend.load(source)  # type: ignore[type-var]
+        self.medoids = Medoids(backend, self.source, weights, tick)
+
+    def from_rows(self, rows: HostArray) -> HostArray:
+        return rows
+
+    def given(self, init: Any, k: int) -> HostArray:
+        return _request.read_positions(init, k, len(self.source))
+
+    def run(self, medoids: HostArray, effort: Effort) -> Solution:
+        self.medoids.start(medoids)
+        found = self.medoids.settle(effort.max_iter)
+        return self.medoids.swap(found, effort.max_iter, effort.random) if effort.refine else found
+
+
+def nearest_leaders(
+    choice: BackendChoice, X: Any, leaders: HostArray, rule: CentreRule | Measure
+) -> Array:
+    """Label new observations, in the precision of the fit."""
+    table = _request.read_table(X)
+    if table.shape[1] != leaders.shape[1]:
+        raise ValueError(
+            f"X must have the {leaders.shape[1]} columns of the fit, but has {table.shape[1]}."
+        )
+    if _request.is_sparse(table) and not (isinstance(rule, CentreRule) and rule.mass):
+        raise TypeError("Sparse X needs a fit with means or directions. Pass X.toarray().")
+    xp = np if _request.is_sparse(table) else namespace_of(table)
+    if table.dtype != (dtype := getattr(xp, leaders.dtype.name)):
+        table = _request.narrowed(table, dtype, "X") if xp is np else xp.astype(table, dtype)
+    backend = backend_for(
+        choice, table, numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
+    )
+    if isinstance(rule, Measure):
+        targets = backend.load(prepare_rows(rule, leaders))
+        return backend.nearest(backend.load(prepare_rows(rule, table)), targets)[1]
+    rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
+    assignment = backend.assignment(loaded(backend, rows))
+    assignment.assign(leaders)
+    return assignment.labels
+
+
+def nearest_medoids(D: Any, medoids: HostArray, n_rows: int, dtype: Any) -> HostArray:
+    """Label new rows by their distances to the fitted ones."""
+    distances = as_observations(D)
+    if distances.shape[1] != n_rows:
+        raise ValueError(
+            f"X must hold each new row's distances to the {n_rows} fitted rows, "
+            f"but has {distances.shape[1]} columns."
+        )
+    xp = namespace_of(distances)
+    columns = to_host(xp.take(distances, xp.asarray(medoids, device=distances.device), axis=1))
+    if (columns < 0).any():
+        raise ValueError(f"Row {(columns < 0).any(axis=1).argmax()} of X has a negative distance.")
+    return ArrayBackend().closest(columns.astype(dtype))[1]

@@ -1,0 +1,139 @@
+"""Read the arguments of `kleaders`."""
+
+import math
+import tempfile
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_array, as_count, as_observations
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.leaders.sparse import SparseRows
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.formulas.distances import COSINE
+from gpuclust_kernels.formulas.metric import Measure
+from gpuclust_kernels.formulas.preparing import UnusableRowError, refuse_rows
+from gpuclust_kernels.sources import Rows, prepare_rows
+
+STARTS = ("k-means++", "random")
+CELLS_PER_PART = 1 << 20
+
+
+def is_sparse(X: Any) -> bool:
+    return hasattr(X, "tocsr")
+
+
+def read_table(X: Any) -> Array:
+    """Check observations, leaving sparse ones sparse and mapped ones on disk."""
+    if is_sparse(X):
+        return read_sparse(X)
+    if isinstance(X, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
+        dtype = np.float32 if X.dtype.type is np.float32 else np.float64
+        if X.dtype != dtype or not (X.flags.c_contiguous and X.flags.aligned):
+            X = rewritten_on_disk(X, dtype, lambda part: part)
+        as_observations(X)
+        return X
+    return as_observations(X)
+
+
+def rewritten_on_disk(X: HostArray, dtype: Any, rewrite: Any) -> HostArray:
+    with tempfile.TemporaryFile() as file:  # The mapping outlives it, and then frees the space.
+        for span in spans(len(X), CELLS_PER_PART // X.shape[1]):
+            try:
+                file.write(np.ascontiguousarray(rewrite(np.asarray(X[span])), dtype).data)
+            except UnusableRowError as error:
+                error.row += span.start
+                raise
+        file.flush()
+        return np.memmap(file, dtype, "r", shape=X.shape)
+
+
+def read_sparse(X: Any) -> Array:
+    from scipy.sparse import csr_array
+
+    if X.dtype.kind not in "biuf":
+        raise TypeError(f"X must hold real numbers, but has dtype {X.dtype}.")
+    if X.ndim != 2 or X.shape[1] == 0:
+        raise ValueError(f"X must be 2-D with at least one column, but has shape {X.shape}.")
+    X = csr_array(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
+    if not X.has_canonical_format:
+        X = X.copy()
+        X.sum_duplicates()
+    if not (finite := np.isfinite(X.data)).all():
+        cell = finite.argmin()
+        raise ValueError(
+            f"X has {X.data[cell]} at row {X.indptr.searchsorted(cell, 'right') - 1}, column "
+            f"{X.indices[cell]}. Fill in or drop missing and infinite values first."
+        )
+    return X
+
+
+def rows_for_centres(X: Array, measure: Measure, unit: bool) -> Rows:
+    """Set rows under the measure that leaders are compared by, at length 1 if `unit`."""
+    if is_sparse(X):
+        return SparseRows(measure, (sparse_unit_rows(X) if unit else X,), X.dtype)
+    if unit and isinstance(X, np.memmap):
+        X = rewritten_on_disk(X, X.dtype, unit_rows)
+    elif unit:
+        X = unit_rows(X)
+    return prepare_rows(measure, np.asarray(X) if isinstance(X, np.memmap) else X)
+
+
+def unit_rows(X: Array) -> Array:
+    return prepare_rows(Measure(COSINE), X).blocks[0]
+
+
+def sparse_unit_rows(X: Any) -> Any:
+    largest, counts = abs(X).max(axis=1).toarray().ravel(), np.diff(X.indptr)
+    refuse_rows(np, largest == 0, "is all zeros, so it has no cosine distance")
+    values = X.data.astype(np.float64) / largest.repeat(counts)
+    values /= np.sqrt(np.add.reduceat(values * values, X.indptr[:-1])).repeat(counts)
+    return type(X)((values.astype(X.dtype), X.indices, X.indptr), shape=X.shape)
+
+
+def read_points(init: Any, k: int, n_columns: int, dtype: Any) -> HostArray:
+    points = to_host(as_observations(init.toarray() if is_sparse(init) else init, "init"))
+    if points.shape != (k, n_columns):
+        raise ValueError(
+            f"init must have a row for each cluster and the columns of X, so shape "
+            f"{(k, n_columns)}, but has shape {points.shape}."
+        )
+    return narrowed(points, dtype, "init")
+
+
+def narrowed(X: Array, dtype: Any, name: str) -> Array:
+    with np.errstate(over="raise"):
+        try:
+            return X.astype(dtype)
+        except FloatingPointError:
+            raise ValueError(f"{name} has a value too large for {dtype}.") from None
+
+
+def read_positions(init: Any, k: int, n_rows: int) -> HostArray:
+    rows = to_host(as_array(init, "init"))
+    if rows.shape != (k,) or rows.dtype.kind not in "iu" or rows.min() < 0 or rows.max() >= n_rows:
+        raise ValueError(
+            f"Medoids are rows of X, so init must list {k} row numbers from 0 to {n_rows - 1}."
+        )
+    return rows.astype(np.int64)
+
+
+def read_tolerance(tol: Any) -> float:
+    if isinstance(tol, bool) or not isinstance(tol, Real) or not 0 <= float(tol) < math.inf:
+        raise ValueError(f"tol must be a finite number of at least 0, but is {tol!r}.")
+    return float(tol)
+
+
+def read_switch(value: Any, name: str) -> bool:
+    if not isinstance(value, bool | np.bool_):
+        raise TypeError(f"{name} must be True or False, but is {value!r}.")
+    return bool(value)
+
+
+def read_generator(random_state: Any) -> np.random.Generator:
+    if isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(1 << 31)
+    if not (random_state is None or isinstance(random_state, np.random.Generator)):
+        random_state = as_count(random_state, "random_state", lowest=0)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,76 @@
+"""Choose the rows that become leaders: at the start, and for clusters that fall empty."""
+
+import math
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding
+from gpuclust_kernels.formulas.ties import tie_keys
+
+ROUNDING = 1e-10
+"""Sums that differ by less than this share count as equal, so that all backends choose alike."""
+
+
+class TooFewDistinctRowsError(ValueError):
+    """There are more clusters than rows that the metric tells apart."""
+
+    def __init__(self, n_distinct: int) -> None:
+        super().__init__(n_distinct)
+        self.n_distinct = n_distinct
+
+    def __str__(self) -> str:
+        rows = "row" if self.n_distinct == 1 else "rows"
+        return (
+            f"X has only {self.n_distinct} distinct {rows} under this metric. "
+            f"Pass n_clusters of at most {self.n_distinct}."
+        )
+
+
+def first_largest(values: HostArray) -> int:
+    largest = values.max()
+    return int((values >= largest * (1 - math.copysign(ROUNDING, largest))).argmax())
+
+
+def descending(values: HostArray) -> HostArray:
+    """Order values of at least 0 from the largest down, and tied ones by position."""
+    return (-tie_keys(values)).argsort(kind="stable")
+
+
+def draw_row(weights: HostArray, random: np.random.Generator) -> int:
+    running = weights.cumsum()
+    return int(running.searchsorted(random.random() * running[-1], side="right"))
+
+
+def random_rows(weights: HostArray, k: int, random: np.random.Generator) -> HostArray:
+    """Draw rows in proportion to their weights, none of them twice."""
+    waits = random.exponential(size=len(weights)) / weights
+    return np.sort(np.argpartition(waits, k - 1)[:k])
+
+
+def spread_rows(
+    seeding: Seeding, weights: HostArray, k: int, random: np.random.Generator, progress: Progress
+) -> HostArray:
+    """Greedy k-means++: draw a few rows in proportion to their costs, and keep the most useful."""
+    chosen = np.full(k, draw_row(weights, random))
+    seeding.savings(chosen[:1])
+    seeding.accept(0)
+    for index in range(1, k):
+        candidates = seeding.draw(random.random(min(2 + int(math.log(k)), 16)))
+        if candidates is None:
+            raise TooFewDistinctRowsError(index)
+        choice = first_largest(seeding.savings(candidates))
+        seeding.accept(choice)
+        chosen[index] = candidates[choice]
+        progress(index, k)
+    return chosen
+
+
+def farthest_rows(distances: HostArray, labels: HostArray, sizes: HostArray) -> HostArray:
+    """Rows to lead as many of the empty clusters as possible, from clusters that can spare one."""
+    spare = np.flatnonzero((sizes[labels] > 1) & (distances > 0))
+    if not len(spare):
+        raise TooFewDistinctRowsError(int(np.count_nonzero(sizes)))
+    count, keys = min(int(np.sum(sizes == 0)), len(spare)), tie_keys(distances[spare])
+    far = spare[keys >= np.partition(keys, -count)[-count]]
+    return far[descending(distances[far])[:count]]

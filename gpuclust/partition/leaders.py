@@ -1,0 +1,223 @@
+"""The leader method: k-means and its relatives for other metrics."""
+
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input
+from gpuclust._matrices import as_matrix
+from gpuclust._measures import fit_measure, get_metric, naming_bad_pairs, numpy_seconds
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.partition import _methods, _request
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._methods import CentreRule, CentreSearch, Effort, MedoidSearch
+from gpuclust.partition._seeding import ROUNDING, random_rows, spread_rows
+from gpuclust_kernels.aliases import Array, Progress
+from gpuclust_kernels.arrays import namespace_of, to_host
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import prepare_rows
+
+SAME_OPTIMUM = 1e-6
+"""Starts whose criteria differ by less than this share count as having reached the same one."""
+
+
+@dataclass(frozen=True, eq=False)
+class LeaderPartition:
+    """What `kleaders` found.
+
+    Attributes
+    ----------
+    labels
+        Each row's cluster, from 0. No cluster is empty.
+    leaders
+        A row for each cluster. With `metric="precomputed"`, the medoids' row numbers.
+    medoids
+        The leaders' row numbers if they are medoids, and otherwise None.
+    criterion
+        The weighted sum of the rows' distances to their leaders, squared for means.
+    n_iter
+        The best start's iterations, without those of the trials that refinement makes.
+    converged
+        False if `max_iter` stopped that start.
+    n_best
+        How many of the starts reached this criterion.
+    """
+
+    labels: Array
+    leaders: Array
+    medoids: Array | None
+    criterion: float
+    n_iter: int
+    converged: bool
+    n_best: int
+    _label: Callable[[Any], Array] = field(repr=False)
+
+    def predict(self, X: ArrayLike) -> Array:
+        """Give each row of X the label of its nearest leader.
+
+        After `metric="precomputed"`, X holds each new row's distances to all the fitted rows.
+        """
+        return like_input(self._label(X), X)
+
+
+def kleaders(
+    X: ArrayLike,
+    n_clusters: int,
+    *,
+    metric: str | Metric = "euclidean",
+    medoids: bool = False,
+    init: str | ArrayLike = "k-means++",
+    n_init: int = 1,
+    refine: bool | None = None,
+    max_iter: int = 300,
+    tol: float = 1e-4,
+    sample_weight: ArrayLike | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> LeaderPartition:
+    """Split rows into clusters that each gather around a leader.
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_rows, n_features)
+        One observation per row, or condensed or square distances with `metric="precomputed"`.
+    n_clusters : int
+        From 1 to the number of distinct rows.
+    metric : str, default "euclidean"
+        Leaders are means under euclidean (k-means), unit directions under cosine, medians under
+        cityblock, and medoids under any other metric of `pdist` or "precomputed".
+    medoids : bool, default False
+        Use medoids whatever the metric.
+    init : "k-means++", "random" or array_like, default "k-means++"
+        How to choose the first leaders, or those leaders. Medoids are given as row numbers.
+    n_init : int, default 1
+        How many starts to make. The best is kept.
+    refine : bool, optional
+        Search on from the first local optimum. On by default, unless leaders are given.
+    max_iter : int, default 300
+        The most iterations in one descent.
+    tol : float, default 1e-4
+        Means and directions also count as converged when their squared shifts add up to this
+        share of the columns' mean variance, and gain at most this share of the criterion.
+    sample_weight : array_like of shape (n_rows,), optional
+        Positive weights, which count in the seeding, the leaders and the criterion.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed. None gives a different result each time.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute. A seed gives the same partition on each.
+    progress : bool or callable, optional
+        As for `linkage`.
+    **params
+        The metric's parameters, for medoids.
+    """
+    given = not isinstance(init, str)
+    if not given and init not in _request.STARTS:
+        raise ValueError(f'init must be "k-means++", "random" or leaders, but is {init!r}.')
+    if as_count(n_init, "n_init") > 1 and given:
+        raise ValueError(f"Given leaders are one start, so n_init must be 1, but is {n_init}.")
+    effort = Effort(
+        not given if refine is None else _request.read_switch(refine, "refine"),
+        as_count(max_iter, "max_iter"),
+        _request.read_tolerance(tol),
+        _request.read_generator(random_state),
+    )
+    rule = choose_rule(metric, _request.read_switch(medoids, "medoids"), params, X)
+    matrix = as_matrix(as_floats(X, "X")) if metric == "precomputed" else None
+    table = _request.read_table(X) if matrix is None else matrix.values
+    n, width = table.shape if matrix is None else (len(matrix), 1)
+    if table.shape[0] == 0:
+        raise ValueError("X has no rows, so there is nothing to cluster.")
+    k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
+    pairs = n * k if rule else n * max(k, n // 8)
+    seconds = n_init * (60 if effort.refine else 20) * numpy_seconds(pairs, width)
+    engine = _methods.backend_for(backend, table, seconds)
+
+    with ProgressBar(progress, "k-leaders") as report:
+        steps = Steps(report, n_init)
+        search: CentreSearch | MedoidSearch
+        if rule:
+            search = CentreSearch(engine, table, rule, weights, steps.tick)
+        else:
+            source = matrix or prepare_rows(fit_measure(metric, table, params), table)
+            search = MedoidSearch(engine, source, weights, steps.tick)
+
+        def first_leaders() -> Array:
+            if given:
+                return search.given(init, k)
+            if init == "random":
+                return search.from_rows(random_rows(weights, k, effort.random))
+            seeding = engine.seeding(search.source, weights, search.squared)
+            return search.from_rows(spread_rows(seeding, weights, k, effort.random, steps.seeded))
+
+        def one_start() -> Solution:
+            with naming_bad_pairs(search.source) if rule is None else nullcontext():
+                found = search.run(first_leaders(), effort)
+            steps.finish_start()
+            return found
+
+        best, n_best = best_of(one_start, n_init)
+
+    leaders, positions = best.leaders, None if rule else like_input(best.leaders, X)
+    if matrix is not None:
+        label = partial(_methods.nearest_medoids, medoids=leaders, n_rows=n, dtype=matrix.dtype)
+    else:
+        if not rule:
+            xp = namespace_of(table)
+            leaders = to_host(xp.take(table, xp.asarray(leaders, device=table.device), axis=0))
+        measure = rule or search.source.measure  # type: ignore[union-attr]
+        label = partial(_methods.nearest_leaders, backend, leaders=leaders, rule=measure)
+    labels, shown = like_input(best.labels, X), like_input(leaders.copy(), X)
+    return LeaderPartition(
+        labels, shown, positions, best.criterion, best.n_iter, best.converged, n_best, label
+    )
+
+
+def choose_rule(
+    metric: str | Metric, medoids: bool, params: dict[str, Any], X: Any
+) -> CentreRule | None:
+    """The kind of centre that suits the metric, or None for medoids."""
+    named = None if metric == "precomputed" else get_metric(metric)
+    rule = None if medoids or named is None else _methods.CENTRE_RULES.get(named)
+    if params and (rule or named is None):
+        hint = " To weight features, scale the columns." if rule and "w" in params else ""
+        raise TypeError(f"Unexpected argument {next(iter(params))!r}.{hint}")
+    if _request.is_sparse(X) and not (rule and rule.mass):
+        raise TypeError("Sparse X needs the euclidean or cosine metric, without medoids.")
+    return rule
+
+
+def best_of(one_start: Callable[[], Solution], n_init: int) -> tuple[Solution, int]:
+    best = one_start()
+    criteria = [best.criterion]
+    for _ in range(n_init - 1):
+        found = one_start()
+        criteria.append(found.criterion)
+        if found.criterion < best.criterion * (1 - ROUNDING):
+            best = found
+    return best, sum(criterion <= best.criterion * (1 + SAME_OPTIMUM) for criterion in criteria)
+
+
+class Steps:
+    """Turns steps whose number is not known beforehand into progress that never goes back."""
+
+    def __init__(self, report: Progress, n_starts: int) -> None:
+        self.report, self.total, self.done, self.ticks = report, 1000 * n_starts, 0, 0
+
+    def seeded(self, done: int, total: int) -> None:
+        self.report(self.done + 200 * done // total, self.total)
+
+    def tick(self) -> None:
+        self.ticks += 1
+        self.report(self.done + 200 + 800 * self.ticks // (self.ticks + 100), self.total)
+
+    def finish_start(self) -> None:
+        self.done, self.ticks = self.done + 1000, 0
+        self.report(self.done, self.total)

@@ -1,0 +1,1 @@
+"""The reference versions of the leader method's primitives and loops."""

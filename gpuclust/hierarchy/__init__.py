@@ -6,8 +6,10 @@ from gpuclust.hierarchy.cutting import cut
 from gpuclust.hierarchy.dendrite import SpanningTree, spanning_tree
 from gpuclust.hierarchy.export import to_criterion_scale, to_newick
 from gpuclust.hierarchy.ordering import leaf_order, optimal_leaf_ordering
+from gpuclust.hierarchy.staged import LeaderHierarchy, two_stage
 
 __all__ = [
+    "LeaderHierarchy",
     "SpanningTree",
     "cophenetic_correlation",
     "cut",
@@ -17,4 +19,5 @@ __all__ = [
     "spanning_tree",
     "to_criterion_scale",
     "to_newick",
+    "two_stage",
 ]

@@ -1,6 +1,19 @@
 """Split rows into a given number of clusters."""
 
 from gpuclust.partition._seeding import TooFewDistinctRowsError
+from gpuclust.partition.criteria import criterion_value
 from gpuclust.partition.leaders import LeaderPartition, kleaders
+from gpuclust.partition.optimal import OptimalPartition, count_partitions, exhaustive
+from gpuclust.partition.relocation import RelocatedPartition, relocate
 
-__all__ = ["LeaderPartition", "TooFewDistinctRowsError", "kleaders"]
+__all__ = [
+    "LeaderPartition",
+    "OptimalPartition",
+    "RelocatedPartition",
+    "TooFewDistinctRowsError",
+    "count_partitions",
+    "criterion_value",
+    "exhaustive",
+    "kleaders",
+    "relocate",
+]

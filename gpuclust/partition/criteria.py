@@ -1,0 +1,125 @@
+"""Judge a partition by a criterion, which is lower for better ones."""
+
+import math
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_array, on_callers_device
+from gpuclust.hierarchy._request import read_source
+from gpuclust.partition import _criteria
+from gpuclust.partition._criteria import Criterion, UserCriterion
+from gpuclust.partition._units import Units
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import Rows, Source
+
+CriterionChoice = str | Callable[[Any, HostArray], float]
+
+CRITERIA: dict[str, Callable[[Units], Criterion]] = {
+    "ward": _criteria.Ward,
+    "centroid_distance": _criteria.CentroidDistance,
+    "within_sum": _criteria.WithinSum,
+    "medoid_sum": _criteria.MedoidSum,
+    "diameter": _criteria.Diameter,
+}
+
+MOST_PAIRS = 10**10
+
+
+@on_callers_device
+def criterion_value(
+    X: ArrayLike,
+    labels: ArrayLike,
+    criterion: CriterionChoice = "ward",
+    *,
+    metric: str | Metric | None = None,
+    backend: BackendChoice = "auto",
+    **params: Any,
+) -> float:
+    """Compute a criterion for one partition.
+
+    Criteria about means take linear time on observations. The others measure each pair within a
+    cluster, in linear memory, and refuse more than 10^10 such pairs.
+
+    Parameters
+    ----------
+    X : array_like
+        Observations, condensed distances, or square ones with `metric="precomputed"`.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster, as numbers or text.
+    criterion : str or callable, default "ward"
+        "ward" sums the squared distances to the clusters' means, and "centroid_distance" the
+        unsquared ones. "within_sum" sums the distances of all pairs within clusters, and
+        "medoid_sum" those to the clusters' medoids. "diameter" is the largest distance within a
+        cluster. A function is called as `criterion(X, labels)`, with labels from 0.
+    metric : str, optional
+        As for `linkage`. Means need a Euclidean metric.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute distances.
+    **params
+        The metric's parameters.
+    """
+    rule = read_criterion(criterion, X, metric, params, backend)
+    codes = read_labels(labels, len(rule.units), "labels")
+    sizes = np.bincount(codes)
+    if rule.needs_pairs and (n_pairs := (sizes * (sizes - 1) // 2).sum()) > MOST_PAIRS:
+        raise ValueError(
+            f"These clusters hold {n_pairs:,} pairs, but {criterion} takes at most "
+            f'{MOST_PAIRS:,}. Pass a sample of the rows, or use "ward".'
+        )
+    return rule.value(codes, rule.costs(codes, len(sizes)))
+
+
+def read_criterion(
+    choice: CriterionChoice,
+    X: Any,
+    metric: str | Metric | None,
+    params: dict[str, Any],
+    backend: BackendChoice,
+) -> Criterion:
+    if not callable(choice) and (not isinstance(choice, str) or choice not in CRITERIA):
+        raise ValueError(
+            f"Unknown criterion {choice!r}. Choose from {', '.join(CRITERIA)}, or pass a function."
+        )
+    units = Units(read_source(X, metric, params), backend)
+    if callable(choice):
+        return UserCriterion(units, partial(choice, X))
+    if choice in ("ward", "centroid_distance"):
+        require_means(choice, units.source)
+    return CRITERIA[choice](units)
+
+
+def require_means(name: str, source: Source) -> None:
+    if isinstance(source, Rows) and source.geometry != "euclidean":
+        fault = f"is defined for Euclidean distances, not {source.measure.metric.name}"
+    elif not isinstance(source, Rows) and name != "ward":
+        fault = "needs observations, not distances"
+    else:
+        return
+    raise ValueError(f'The criterion {name} {fault}. "medoid_sum" works with any measure.')
+
+
+def read_labels(labels: Any, n_rows: int, name: str) -> HostArray:
+    """Number the clusters from 0, in the order of their labels."""
+    values = to_host(as_array(labels, name))
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} must have a label for each of the {n_rows} rows, but has shape {values.shape}."
+        )
+    try:
+        if (missing := values != values).any():
+            raise ValueError(f"{name} has no label for row {missing.argmax()}.")
+        return np.unique(values, return_inverse=True)[1]
+    except TypeError:
+        raise TypeError(f"{name} must be all numbers or all text, with none missing.") from None
+
+
+def require_allowed(value: float) -> None:
+    if value == math.inf:
+        raise ValueError("criterion returned inf for every partition that the search met.")

@@ -1,0 +1,133 @@
+"""The best of all partitions, for few rows."""
+
+import math
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.partition._enumeration import find_minimisers
+from gpuclust.partition.criteria import CriterionChoice, read_criterion, require_allowed
+from gpuclust_kernels.aliases import Array
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+
+MOST_ROWS = 100
+MOST_PARTITIONS = 10**8
+MOST_CALLS = 10**6
+"""The limit for a user's function, which sees every partition."""
+
+MOST_ROWS_TO_COUNT = 100_000
+MOST_ROWS_TIMES_CLUSTERS = 25_000_000
+
+
+@dataclass(frozen=True, eq=False)
+class OptimalPartition:
+    """What `exhaustive` found.
+
+    Attributes
+    ----------
+    labels
+        The first of the minimisers. Clusters are numbered from 0 by first appearance.
+    criterion
+        The least value of the criterion.
+    minimisers
+        A row of int8 labels for each partition that ties with the best, in sorted order.
+    n_minimisers
+        How many tie. Only `max_minimisers` can make `minimisers` shorter than this.
+    n_partitions
+        How many partitions there are.
+    """
+
+    labels: Array
+    criterion: float
+    minimisers: Array
+    n_minimisers: int
+    n_partitions: int
+
+
+def count_partitions(n: int, k: int) -> int:
+    """Count the ways to split n rows into k clusters: Stirling's number of the second kind.
+
+    The result is exact. It takes k powers of long integers, so n may be at most 100,000, and
+    n * k at most 25 million.
+    """
+    n, k = as_count(n, "n", lowest=0), as_count(k, "k", lowest=0)
+    if k >= n or k < 2:
+        return int(k == n or 0 < k < n)
+    if n > MOST_ROWS_TO_COUNT or n * k > MOST_ROWS_TIMES_CLUSTERS:
+        raise ValueError(
+            f"The count for n={n} and k={k} is too long to compute exactly. n may be at most "
+            f"{MOST_ROWS_TO_COUNT:,}, and n * k at most {MOST_ROWS_TIMES_CLUSTERS:,}."
+        )
+    onto = sum((-1) ** (k - i) * math.comb(k, i) * i**n for i in range(k + 1))
+    return onto // math.factorial(k)
+
+
+@on_callers_device
+def exhaustive(
+    X: ArrayLike,
+    n_clusters: int,
+    criterion: CriterionChoice = "ward",
+    *,
+    metric: str | Metric | None = None,
+    max_partitions: int | None = None,
+    max_minimisers: int = 1_000_000,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> OptimalPartition:
+    """Find every partition into `n_clusters` clusters that minimises a criterion.
+
+    At worst the time grows with `count_partitions`. Partitions are skipped in groups where their
+    first rows alone cost more than the best one found, which usually leaves very few.
+
+    Parameters
+    ----------
+    X, criterion, metric, backend, **params
+        As for `criterion_value`. X may have at most 100 rows.
+    n_clusters : int
+        From 1 to the number of rows.
+    max_partitions : int, optional
+        Refuse to start if there are more: by default 10^8, or 10^6 for a function.
+    max_minimisers : int, default 1,000,000
+        The most tied partitions to list. All are counted.
+    progress : bool or callable, optional
+        As for `linkage`.
+    """
+    if max_partitions is None:
+        max_partitions = MOST_CALLS if callable(criterion) else MOST_PARTITIONS
+    limit = as_count(max_partitions, "max_partitions")
+    room = as_count(max_minimisers, "max_minimisers")
+    rule = read_criterion(criterion, X, metric, params, backend)
+    k = as_count(n_clusters, "n_clusters", len(rule.units))
+    n_partitions = count_within(len(rule.units), k, limit)
+    with ProgressBar(progress, "exhaustive search") as report:
+        found = find_minimisers(rule, k, room, report)
+    require_allowed(found.least)
+    minimisers = found.listed(k)
+    labels = minimisers[0].astype(np.int64)
+    return OptimalPartition(
+        like_input(labels, X),
+        rule.value(labels, rule.costs(labels, k)),
+        like_input(minimisers, X),
+        int(found.counts.total()),
+        n_partitions,
+    )
+
+
+def count_within(n: int, k: int, limit: int) -> int:
+    if n > MOST_ROWS:
+        raise ValueError(
+            f"Exhaustive search takes at most {MOST_ROWS} rows, but X has {n:,}. "
+            "Use relocate or kleaders."
+        )
+    if (count := count_partitions(n, k)) > limit:
+        raise ValueError(
+            f"{n} rows have {count:,} partitions into {k} clusters, but max_partitions is "
+            f"{limit:,}. Use relocate or kleaders, or raise max_partitions."
+        )
+    return count

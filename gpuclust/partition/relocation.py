@@ -1,0 +1,162 @@
+"""Improve partitions by moving and swapping rows, for any criterion and measure."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.partition import _request
+from gpuclust.partition._criteria import Criterion
+from gpuclust.partition._neighbours import Neighbourhood
+from gpuclust.partition._seeding import spread_rows
+from gpuclust.partition.criteria import (
+    CriterionChoice,
+    read_criterion,
+    read_labels,
+    require_allowed,
+)
+from gpuclust.partition.leaders import Steps
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import Matrix
+
+MOST_ROWS = 3000
+MOST_ROWS_FOR_A_FUNCTION = 200
+USUAL_STARTS = 10
+MOST_MATRICES = 12
+"""How many n x n matrices there are at worst, while one large cluster's table is made."""
+
+
+@dataclass(frozen=True, eq=False)
+class RelocatedPartition:
+    """What `relocate` found.
+
+    Attributes
+    ----------
+    labels
+        Each row's cluster, from 0. No cluster is empty.
+    criterion
+        The criterion's value.
+    n_iter
+        The best start's moves and swaps.
+    converged
+        False if `max_iter` stopped that start while it could still improve.
+    n_best
+        How many of the starts reached this criterion.
+    """
+
+    labels: Array
+    criterion: float
+    n_iter: int
+    converged: bool
+    n_best: int = 1
+
+
+@on_callers_device
+def relocate(
+    X: ArrayLike,
+    n_clusters: int,
+    criterion: CriterionChoice = "ward",
+    *,
+    metric: str | Metric | None = None,
+    init: str | ArrayLike = "k-means++",
+    n_init: int | None = None,
+    max_iter: int = 10_000,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> RelocatedPartition:
+    """Make the best move of one row, or swap of two, until none lowers the criterion.
+
+    A step weighs all n^2 / 2 swaps, so X may have at most 3,000 rows, or 200 if the criterion
+    is a function. Memory grows with n^2 too.
+
+    Parameters
+    ----------
+    X, criterion, metric, backend, **params
+        As for `criterion_value`.
+    n_clusters : int
+        From 1 to the number of rows. "k-means++" needs as many distinct rows.
+    init : "k-means++", "random" or array_like of shape (n_rows,), default "k-means++"
+        Start from the rows' nearest seeds, from random clusters of equal size, or from labels.
+    n_init : int, optional
+        How many starts to make: by default 10, or 1 from given labels. The best is kept.
+    max_iter : int, default 10,000
+        The most steps from one start.
+    random_state, progress
+        As for `kleaders`.
+    """
+    given = not isinstance(init, str)
+    if not given and init not in _request.STARTS:
+        raise ValueError(f'init must be "k-means++", "random" or labels, but is {init!r}.')
+    n_init = (1 if given else USUAL_STARTS) if n_init is None else as_count(n_init, "n_init")
+    if given and n_init > 1:
+        raise ValueError(f"Given labels are one start, so n_init must be 1, but is {n_init}.")
+    max_iter, random = as_count(max_iter, "max_iter"), _request.read_generator(random_state)
+    rule = read_criterion(criterion, X, metric, params, backend)
+    n = len(rule.units)
+    k = as_count(n_clusters, "n_clusters", n)
+    require_few_rows(n, k, callable(criterion))
+
+    with ProgressBar(progress, "relocation") as report:
+        steps, matrix = Steps(report, n_init), rule.units.matrix
+
+        def first_labels() -> HostArray:
+            if given:
+                return given_labels(init, n, k)
+            if init == "random":
+                return random.permutation(n) % k
+            return seeded_labels(matrix, k, criterion == "ward", random, steps)
+
+        found = [descend(rule, first_labels(), k, max_iter, steps) for _ in range(n_init)]
+
+    require_allowed(least := min(start.criterion for start in found))
+    tied = [start for start in found if start.criterion <= least + rule.margin(least)]
+    return replace(tied[0], labels=like_input(tied[0].labels, X), n_best=len(tied))
+
+
+def require_few_rows(n: int, k: int, is_function: bool) -> None:
+    route = "Use kleaders, which takes any number of rows and any metric."
+    if n > (limit := MOST_ROWS_FOR_A_FUNCTION if is_function else MOST_ROWS):
+        kind = "a function" if is_function else "this criterion"
+        raise ValueError(
+            f"Relocation takes at most {limit:,} rows with {kind}, but X has {n:,}. {route}"
+        )
+    require_memory(8 * MOST_MATRICES * n * (n + k), f"Relocating {n:,} rows", route)
+
+
+def given_labels(init: Any, n: int, k: int) -> HostArray:
+    labels = read_labels(init, n, "init")
+    if labels.max() + 1 != k:
+        raise ValueError(f"init has {labels.max() + 1} clusters, but n_clusters is {k}.")
+    return labels
+
+
+def seeded_labels(
+    matrix: HostArray, k: int, squared: bool, random: np.random.Generator, steps: Steps
+) -> HostArray:
+    host, n = ArrayBackend(), len(matrix) - 1
+    source, weights = Matrix(matrix.ravel(), np.arange(n) * (n + 1)), np.ones(n)
+    seeds = spread_rows(host.seeding(source, weights, squared), weights, k, random, steps.seeded)
+    labels = host.closest(matrix[:n, seeds])[1]
+    labels[seeds] = np.arange(k)
+    return labels
+
+
+def descend(
+    criterion: Criterion, labels: HostArray, k: int, max_iter: int, steps: Steps
+) -> RelocatedPartition:
+    here, n_iter = Neighbourhood(criterion, labels, k), 0
+    while (swap := here.best_swap()) and n_iter < max_iter:
+        here.step(*swap)
+        n_iter += 1
+        steps.tick()
+    steps.finish_start()
+    return RelocatedPartition(here.labels.copy(), here.value, n_iter, swap is None)

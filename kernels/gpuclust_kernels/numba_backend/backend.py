@@ -6,11 +6,19 @@ from typing import Any
 from numba.extending import register_jitable
 
 from gpuclust_kernels import forest
-from gpuclust_kernels.aliases import Array, KeepPairs, Progress, no_progress
+from gpuclust_kernels.aliases import Array, HostArray, KeepPairs, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend, Loop
+from gpuclust_kernels.array_backend.leaders.assignment import Assignment, Rivals
+from gpuclust_kernels.array_backend.leaders.medoids import Groups
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding
+from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
+from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.numba_backend import close_pairs, pairwise
 from gpuclust_kernels.numba_backend.compiling import OPTIONS, kernel
+from gpuclust_kernels.numba_backend.leaders import searches, sums
+from gpuclust_kernels.numba_backend.leaders.assignment import BoundedAssignment
+from gpuclust_kernels.numba_backend.leaders.seeding import PrunedSeeding
 from gpuclust_kernels.numba_backend.rowwise import chains, greedy, spanning
 from gpuclust_kernels.numba_backend.rowwise.store import RowStore
 from gpuclust_kernels.numba_backend.spatial import hierarchy as spatial
@@ -41,6 +49,28 @@ class NumbaBackend(ArrayBackend):
         self, rows: Rows, threshold: float, keep: KeepPairs, progress: Progress
     ) -> None:
         close_pairs.pairs_within(rows, threshold, keep, progress)
+
+    def move_rows(
+        self, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
+    ) -> None:
+        sums.move_rows(totals, X, weights, moves, grids)
+
+    def rivals(self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray) -> Rivals:
+        return searches.rivals(rows, leaders, labels, factors)
+
+    def capped_sums(self, source: Source, candidates: HostArray, groups: Groups) -> HostArray:
+        if isinstance(source, Rows):
+            return searches.capped_sums(source, candidates, groups)
+        return super().capped_sums(source, candidates, groups)
+
+    def assignment(self, rows: Rows) -> Assignment:
+        is_plain = rows.measure.metric is EUCLIDEAN and not rows.measure.names
+        return BoundedAssignment(self, rows) if is_plain else super().assignment(rows)
+
+    def seeding(self, source: Source, weights: HostArray, squared: bool) -> Seeding:
+        if squared and isinstance(source, Rows):
+            return PrunedSeeding(source, weights)
+        return super().seeding(source, weights, squared)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):

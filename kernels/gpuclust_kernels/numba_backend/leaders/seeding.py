@@ -1,0 +1,175 @@
+"""k-means++ that passes over each row whose leader is too far from every candidate."""
+
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.formulas import leaders
+from gpuclust_kernels.formulas.distances import SQEUCLIDEAN
+from gpuclust_kernels.formulas.metric import Measure
+from gpuclust_kernels.numba_backend.compiling import kernel
+from gpuclust_kernels.numba_backend.lanes import (
+    at,
+    below,
+    inline_formula,
+    keep_rolled,
+    lane_count,
+    load,
+    load_doubles,
+    store,
+)
+from gpuclust_kernels.numba_backend.leaders.estimates import margin_for, square_between
+from gpuclust_kernels.numba_backend.tiles import (
+    Gauge,
+    cells_of,
+    gauge_of,
+    measure_tile,
+    panels_of,
+    read_only,
+)
+from gpuclust_kernels.sources import Rows
+from gpuclust_kernels.threads import run_tasks
+
+BLOCK = 256
+"""Rows whose weighted costs are kept as one sum, so that a draw need not read them all."""
+
+BATCH = 32
+MOST_CANDIDATES = 16
+
+add_saving = inline_formula(
+    lambda xp, total, weight, cost, offer: total + weight * leaders.saving(xp, cost, offer)
+)
+
+
+class Costs(NamedTuple):
+    X: HostArray
+    weights: HostArray
+    squares: HostArray
+    owners: HostArray  # The position of the row's leader among those chosen.
+    offers: HostArray  # A bit for each candidate that is nearer than that leader.
+    block_sums: HostArray
+
+
+class PrunedSeeding(Seeding):
+    def __init__(self, rows: Rows, weights: HostArray) -> None:
+        X, (n, d) = cells_of(rows), rows.blocks[0].shape
+        self.gauge = gauge_of(replace(rows, measure=Measure(SQEUCLIDEAN)))
+        owners, offers = np.zeros(n, np.int32), np.empty(n, np.uint16)
+        self.state = Costs(X, weights, np.full(n, np.inf), owners, offers, np.empty(-(-n // BLOCK)))
+        self.chosen: list[int] = []
+        self.bands = spans(n, BLOCK * max((1 << 21) // (BLOCK * (d + 32)), 1))
+        self.reach = 4 * margin_for(X.dtype, d) ** 2
+
+    def savings(self, candidates: HostArray) -> HostArray:
+        X, self.candidates = self.state.X, candidates
+        panels = panels_of(read_only(X[candidates]))
+        safe = np.zeros(max(len(self.chosen), 1))
+        find_safe_costs(X, np.array(self.chosen, np.int64), candidates, self.reach, safe)
+
+        def work(band: slice) -> HostArray:
+            totals, rows = np.zeros(MOST_CANDIDATES), np.empty(band.stop - band.start, np.int64)
+            cells, tile = np.empty((BATCH, X.shape[1]), X.dtype), np.zeros((BATCH, 16), X.dtype)
+            scratch = rows, cells, tile
+            weigh(
+                self.gauge, self.state, band.start, panels, len(candidates), safe, scratch, totals
+            )
+            return totals
+
+        return sum(run_tasks(work, self.bands), np.zeros(MOST_CANDIDATES))[: len(candidates)]
+
+    def accept(self, choice: int) -> None:
+        row, owner = int(self.candidates[choice]), len(self.chosen)
+        run_tasks(
+            lambda band: take_offers(self.state, band.start, band.stop, choice, row, owner),
+            self.bands,
+        )
+        self.chosen.append(row)
+
+    def draw(self, fractions: HostArray) -> HostArray | None:
+        running, rows = self.state.block_sums.cumsum(), np.empty(len(fractions), np.int64)
+        if not running[-1]:
+            return None
+        marks = fractions * running[-1]
+        find_marks(self.state, running, running.searchsorted(marks, side="right"), marks, rows)
+        return rows
+
+
+@kernel
+def find_safe_costs(
+    X: HostArray, chosen: HostArray, candidates: HostArray, reach: float, safe: HostArray
+) -> None:
+    """A row within half the way from its leader to a candidate cannot prefer that candidate."""
+    d = X.shape[1]
+    for owner in range(len(chosen)):
+        least = np.inf
+        for row in candidates:
+            least = min(least, square_between(at(X, chosen[owner] * d), at(X, row * d), d))
+        safe[owner] = least / reach
+
+
+@kernel
+def weigh(
+    gauge: Gauge,
+    state: Costs,
+    start: int,
+    panels: HostArray,
+    n_candidates: int,
+    safe: HostArray,
+    scratch: tuple[HostArray, HostArray, HostArray],
+    totals: HostArray,
+) -> None:
+    (rows, cells, tile), d, count = scratch, state.X.shape[1], 0
+    for row in range(start, start + len(rows)):
+        rows[count], state.offers[row] = row, 0
+        count += state.squares[row] > safe[state.owners[row]]
+    for first in range(0, count, BATCH):
+        size = min(BATCH, count - first)
+        for i in range(size):
+            x, to = at(state.X, rows[first + i] * d), at(cells, i * d)
+            whole = d - d % lane_count(x)
+            for j in range(0, whole, lane_count(x)):
+                store(to, j, load(x, j))
+            for j in range(whole, d):
+                keep_rolled()
+                to[j] = x[j]
+        n_filled = panels.shape[0] * panels.shape[2]
+        measure_tile(gauge, at(cells, 0), size, at(panels, 0), n_filled, at(tile, 0), tile.shape[1])
+        for j in range(0, n_candidates, lane_count(totals)):
+            sums = load(totals, j)
+            for i in range(size):
+                row, offers = rows[first + i], load_doubles(tile, i * tile.shape[1] + j)
+                sums = add_saving(sums, state.weights[row], state.squares[row], offers)
+                state.offers[row] |= below(offers, state.squares[row]) << j
+            store(totals, j, sums)
+
+
+@kernel
+def take_offers(state: Costs, start: int, stop: int, choice: int, leader: int, owner: int) -> None:
+    X, d = state.X, state.X.shape[1]
+    for first in range(start, stop, BLOCK):
+        total = 0.0
+        for row in range(first, min(first + BLOCK, stop)):
+            if state.offers[row] >> choice & 1:
+                state.squares[row] = square_between(at(X, row * d), at(X, leader * d), d)
+                state.owners[row] = owner
+            total += state.weights[row] * state.squares[row]
+        state.block_sums[first // BLOCK] = total
+
+
+@kernel
+def find_marks(
+    state: Costs, running: HostArray, blocks: HostArray, marks: HostArray, rows: HostArray
+) -> None:
+    for i, block in enumerate(blocks):
+        total = running[block - 1] if block else 0.0
+        for row in range(block * BLOCK, min((block + 1) * BLOCK, len(state.X))):
+            cost = state.weights[row] * state.squares[row]
+            total += cost
+            if cost > 0:
+                rows[i] = row
+                if total > marks[i]:
+                    break

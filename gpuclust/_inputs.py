@@ -85,7 +85,7 @@ def numbers_from_objects(array: HostArray, name: str) -> HostArray:
             if isinstance(cell, str | bytes | complex):
                 raise TypeError
             numbers[position] = np.nan if cell is None else float(cell)
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             where = f"{name}[{', '.join(map(str, position))}]" if position else name
             raise TypeError(f"{name} must hold real numbers, but {where} is {cell!r}.") from None
     return numbers

@@ -65,7 +65,7 @@ def without_matrix():
 @pytest.mark.parametrize("rounds", [True, False])
 @pytest.mark.parametrize(("method", "metric"), FORMS)
 def test_centroid_forms_equal_the_definition(monkeypatch, make_backend, rounds, method, metric):
-    monkeypatch.setattr(schedules, "SEARCHES_PER_CLUSTER", 1000 if rounds else 1)
+    monkeypatch.setattr(schedules, "SEARCHES_PER_CLUSTER", 1000 if rounds else 0.5)
     for X in [*SMALL.values(), np.eye(20), np.zeros((5, 2)), np.array([[0.0], [1.0]])]:
         expected = naive.linkage(naive.pdist(X, metric), method)
         assert_same_tree(gpuclust.linkage(X, method, metric, backend=make_backend()), expected)

@@ -29,12 +29,12 @@ def merge_in_rounds(clusters: Clusters, progress: Progress) -> tuple[Merges, Hos
     heights, partners = np.empty(n), np.empty(n, np.int64)
     changed = np.zeros(n, bool)
     rounds = []
-    budget = SEARCHES_PER_CLUSTER * (n + 64)
+    budget = SEARCHES_PER_CLUSTER * (n + 1000)
     while len(alive) > 1 and budget > 0:
         heights[stale], partners[stale] = clusters.nearest(stale, Eligible(tags))
         if not np.isfinite(heights[stale]).all():
             raise NonFiniteDistanceError
-        budget -= len(stale) + 32 + len(alive) // 128  # The last two: this loop's own cost.
+        budget -= len(stale) + 256 + len(alive) // 32  # The last two: this loop's own cost.
         wanted = partners[alive]
         lower = alive[partners[wanted] == alive]
         lower = lower[clusters.ids[lower] < clusters.ids[partners[lower]]]

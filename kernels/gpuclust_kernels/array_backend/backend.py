@@ -25,7 +25,7 @@ from gpuclust_kernels.memory import free_host_memory, require_memory
 from gpuclust_kernels.merging import GONE, Clusters, Eligible, Job, Merges, Neighbours
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts, count_pairs
 
-AnySource = TypeVar("AnySource", Rows, Matrix)
+AnySource = TypeVar("AnySource", Rows, Matrix, Source)
 Loop = TypeVar("Loop", bound=Callable[..., Any])
 
 

@@ -142,7 +142,7 @@ class Linkage:
         """Apply `update` to distances that are not squared."""
         if not self.squared:
             return self.update(xp, m)
-        squares = Merge(*(distance * distance for distance in m[:3]), *m[3:])
+        squares = m._replace(to_a=m.to_a**2, to_b=m.to_b**2, between=m.between**2)
         return xp.sqrt(self.update(xp, squares))
 
 

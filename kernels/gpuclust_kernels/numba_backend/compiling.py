@@ -18,6 +18,9 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 # Loops allocate nothing, so they need no reference counts, which would dominate short calls.
 OPTIONS = {"error_model": "numpy", "_nrt": False}
 
+signed: Any = numba.int64
+"""Casts to the type that all positions and counts have in compiled code."""
+
 if hasattr(os, "register_at_fork"):  # A child must not inherit another thread's half-done compile.
     os.register_at_fork(
         before=global_compiler_lock.acquire,

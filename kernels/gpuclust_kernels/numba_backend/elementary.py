@@ -1,6 +1,7 @@
 """log, exp and pow in plain arithmetic, since calls to the C library do not vectorise."""
 
 import math
+from collections.abc import Callable
 from functools import cache, partial
 
 from gpuclust_kernels.aliases import Value
@@ -53,5 +54,5 @@ def power(single: bool, xp: Tracer, base: Value, exponent: Value) -> Value:
 
 @cache
 def elementary_program(operation: str, single: bool) -> Program:
-    formula, n_inputs = {"log": (log, 1), "exp": (exp, 1), "pow": (power, 2)}[operation]
-    return trace(partial(formula, single), reals(n_inputs))  # type: ignore[arg-type]
+    formulas: dict[str, Callable[..., Value]] = {"log": log, "exp": exp, "pow": power}
+    return trace(partial(formulas[operation], single), reals(2 if operation == "pow" else 1))

@@ -5,6 +5,7 @@ the same operations in the same order, so a distance does not depend on its plac
 """
 
 from functools import cache
+from itertools import accumulate
 from typing import Any, NamedTuple
 
 import numba
@@ -46,7 +47,7 @@ class Gauge(NamedTuple):
 def gauge_of(rows: Rows) -> Gauge:
     measure = rows.measure
     address = tile_callback(measure.metric, measure.names, rows.kinds, rows.dtype)
-    ends = np.add.accumulate([block.shape[1] for block in rows.blocks], dtype=np.int64)
+    ends = np.array([*accumulate(block.shape[1] for block in rows.blocks)])
     return Gauge(address, measure.table(rows.n_columns, rows.dtype), ends)
 
 
@@ -58,8 +59,8 @@ def cells_of(rows: Rows) -> HostArray:
 
 def read_only(array: HostArray) -> HostArray:
     """Give any input one numba type, so that read-only data needs no second compile."""
-    view = np.require(array, requirements="CAE").view()
-    view.flags.writeable = False
+    view = np.ascontiguousarray(array).view() if array.flags.aligned else np.array(array, order="C")
+    view.setflags(write=False)
     return view
 
 
@@ -69,7 +70,7 @@ def empty_panels(n_rows: int, n_columns: int, dtype: Any) -> HostArray:
 
 
 def panels_of(cells: HostArray) -> HostArray:
-    panels = empty_panels(*cells.shape, cells.dtype)
+    panels = empty_panels(len(cells), cells.shape[1], cells.dtype)
     pack(cells, np.arange(len(cells)), panels)
     return panels
 

@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.ties import TIE_MARGIN
 from gpuclust_kernels.merging import GONE, Job
-from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
+from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel, signed
 from gpuclust_kernels.numba_backend.lanes import (
     Pointer,
     aligned_empty,
@@ -80,15 +80,10 @@ def padded(n_columns: int) -> int:
 
 def new_ledger(job: Job, n_slots: int) -> Ledger:
     n, width = len(job.sizes), padded(len(job.sizes))
-    ledger = Ledger(
-        np.array([0, width, n_slots, 0]),
-        aligned_empty((n_slots * width,), np.float64),
-        *np.empty((12, n), np.int64),
-        *np.empty((4, width)),
-        np.empty((n, LOG_FIELDS)),
-        *update_callbacks(job.linkage),
-        job.linkage.squared,
-    )
+    counters, pool = np.array([0, width, n_slots, 0]), aligned_empty((n_slots * width,), np.float64)
+    arrays = *np.empty((12, n), np.int64), *np.empty((4, width)), np.empty((n, LOG_FIELDS))
+    rule = *update_callbacks(job.linkage), job.linkage.squared
+    ledger = Ledger._make((counters, pool, *arrays, *rule))
     open_ledger(ledger, job.sizes)
     return ledger
 
@@ -191,7 +186,7 @@ def merge(ledger: Ledger, a: int, b: int) -> None:
     sizes[column_b] += sizes[column_a]
     ledger.column_ages[column_b] = ledger.ages[b] = len(ledger.ages) + t
     ledger.ages[a] = ledger.partners[b] = GONE
-    release_slot(ledger, a, np.int64(GONE))
+    release_slot(ledger, a, signed(GONE))
     ledger.counters[DONE] = ledger.synced[b] = t + 1
     ledger.counters[WORK] += ledger.counters[WIDTH]
 

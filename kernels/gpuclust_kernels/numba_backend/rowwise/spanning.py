@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.merging import GONE, Job, Merges
-from gpuclust_kernels.numba_backend.compiling import inlined, kernel
+from gpuclust_kernels.numba_backend.compiling import inlined, kernel, signed
 from gpuclust_kernels.numba_backend.lanes import Pointer, at
 from gpuclust_kernels.numba_backend.ordering import tie_key
 from gpuclust_kernels.numba_backend.rowwise.reading import (
@@ -97,7 +97,7 @@ def shorten_edges(frontier: Frontier, first: int, count: int, offered: Pointer, 
         if key - (end < ends[j]) < keys[j]:
             keys[j], lengths[j], ends[j] = key, offered[j], end
             least = min(least, np.uint64(key))
-    return np.int64(least)
+    return signed(least)
 
 
 @inlined

@@ -6,7 +6,7 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.linkages import Merge
 from gpuclust_kernels.formulas.ties import TIE_MARGIN
 from gpuclust_kernels.merging import GONE, Eligible, Job, Merges, Neighbours
-from gpuclust_kernels.numba_backend.compiling import kernel
+from gpuclust_kernels.numba_backend.compiling import kernel, signed
 from gpuclust_kernels.numba_backend.spatial.boxes import Boxes, record_merge
 from gpuclust_kernels.numba_backend.spatial.centroids import Centroids, absorb
 from gpuclust_kernels.numba_backend.spatial.shortlists import (
@@ -87,7 +87,7 @@ def revise_lists(
             if owner == GONE:
                 continue
             for listed in lists.candidates[owner]:
-                candidate = np.int64(listed)
+                candidate = signed(listed)
                 if candidate == GONE:
                     break
                 while successors[candidate] != candidate:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
+from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel, signed
 from gpuclust_kernels.numba_backend.spatial.centroids import Centroids
 from gpuclust_kernels.threads import run_tasks
 
@@ -110,4 +110,4 @@ def partition(keys: HostArray, order: HostArray, first: int, last: int, pivot: f
         keys[i], order[i] = keys[boundary], order[boundary]
         keys[boundary], order[boundary] = key, position
         boundary += np.uint64(key < pivot)
-    return np.int64(boundary)
+    return signed(boundary)

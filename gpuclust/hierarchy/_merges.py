@@ -6,7 +6,7 @@ from gpuclust_kernels import forest
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.formulas.linkages import SINGLE, Linkage
+from gpuclust_kernels.formulas.linkages import COMPLETE, SINGLE, Linkage
 from gpuclust_kernels.formulas.ties import tie_order
 from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.sources import Rows, Source
@@ -77,3 +77,9 @@ def linkage_matrix(backend: ArrayBackend, merges: Merges, linkage: Linkage) -> H
     parents = np.arange(2 * len(Z) + 1)
     backend.compiled(forest.number_clusters)(merges.lower, merges.higher, parents, Z)
     return Z
+
+
+def matrix_of_tree(merges: Merges) -> HostArray:
+    """Write a finished tree whose merges come after their children, and are no lower."""
+    host = ArrayBackend()
+    return linkage_matrix(host, in_order(host, merges, COMPLETE), COMPLETE)

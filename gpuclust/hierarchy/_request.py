@@ -11,6 +11,7 @@ from gpuclust._measures import fit_measure, numpy_seconds
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
 from gpuclust_kernels.sources import Matrix, Source, count_pairs, prepare_rows
 
@@ -52,6 +53,17 @@ def backend_for(choice: BackendChoice, source: Source) -> ArrayBackend:
     if isinstance(source, Matrix):
         return get_backend(choice, source.values, seconds)
     return get_backend(choice, source.blocks[0], seconds + numpy_seconds(n_pairs, source.n_columns))
+
+
+def require_room(
+    job: str, n_rows: int, most_rows: int, needed: int, route: str, limit: int | None = None
+) -> None:
+    """Refuse a job with too many rows to finish, or that needs more bytes than there are."""
+    if n_rows > most_rows:
+        raise ValueError(
+            f"{job} takes at most {most_rows:,} rows, but there are {n_rows:,}. {route}"
+        )
+    require_memory(needed, f"{job} of {n_rows:,} rows", route, limit)
 
 
 def as_memory_limit(limit: float | str | None) -> int | None:

@@ -6,8 +6,7 @@ from typing import TypeVar
 
 import numpy as np
 
-from gpuclust.hierarchy._tree import Tree
-from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.aliases import HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.sources import Matrix, Source, count_pairs
@@ -19,20 +18,20 @@ TILE_SIDE = 512
 
 
 class LeafDistances:
-    """Distances by position in a tree's order of leaves."""
+    """Distances by position in an order of the rows, such as a tree's leaves."""
 
-    def __init__(self, backend: ArrayBackend, source: Source, tree: Tree) -> None:
-        if len(source) != len(tree.order):
+    def __init__(self, backend: ArrayBackend, source: Source, order: HostArray) -> None:
+        if len(source) != len(order):
             raise ValueError(
-                f"Z is a tree of {len(tree.order)} rows, but y describes {len(source)}. "
+                f"Z is a tree of {len(order)} rows, but y describes {len(source)}. "
                 "Pass the data that the tree was built from."
             )
-        self.backend, self.order = backend, tree.order
+        self.backend, self.order = backend, order
         self.source: Source
         if isinstance(source, Matrix):
             self.source = Matrix(to_host(source.values), source.starts)
         else:
-            self.source = backend.load(source).take(tree.order)
+            self.source = backend.load(source).take(order)
 
     def tile(self, rows: slice, columns: slice) -> HostArray:
         """A new float64 matrix. Where a leaf meets itself, the value means nothing."""
@@ -44,6 +43,16 @@ class LeafDistances:
             tile = self.backend.empty((len(queries), len(targets)), queries.dtype)
             self.backend.cdist(queries, targets, tile)
         return to_host(tile).astype(np.float64, copy=False)
+
+    def upper_triangle(self) -> HostArray:
+        """A new square matrix, whose cells on and below the diagonal mean nothing."""
+        distances = np.empty((len(self.order),) * 2)
+
+        def copy_tile(rows: slice, columns: slice) -> None:
+            distances[rows, columns] = self.tile(rows, columns)
+
+        list(self.map_tiles(copy_tile, no_progress))
+        return distances
 
     def map_tiles(
         self, work: Callable[[slice, slice], Result], progress: Progress

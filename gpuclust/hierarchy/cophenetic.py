@@ -45,7 +45,7 @@ def cophenetic_correlation(
         Pearson's correlation, or NaN if all distances or all heights are equal.
     """
     tree, source = Tree.of(Z), read_source(y, metric, params)
-    distances = LeafDistances(backend_for(backend, source), source, tree)
+    distances = LeafDistances(backend_for(backend, source), source, tree.order)
     if len(source) < 3 or np.ptp(tree.heights) == 0:
         return math.nan
     with naming_bad_pairs(source), ProgressBar(progress, "cophenetic correlation") as report:

@@ -10,16 +10,15 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import on_callers_device
 from gpuclust._measures import naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust.hierarchy._request import backend_for, read_source, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust.hierarchy._tree import Tree, as_linkage_matrix
 from gpuclust_kernels import leaf_paths
-from gpuclust_kernels.aliases import HostArray, Progress, no_progress
+from gpuclust_kernels.aliases import HostArray, Progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.leaf_paths import ROWS_PER_BLOCK, SURELY_SHORTER, Branches
-from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
 from gpuclust_kernels.sources import Source
 from gpuclust_kernels.threads import run_tasks
@@ -69,27 +68,19 @@ def optimal_leaf_ordering(
 
 def require_orderable(n_rows: int, memory_limit: int | None = None) -> None:
     route = "Keep the order that linkage gives, or order the leaders of two_stage."
-    if n_rows > MOST_ROWS_TO_ORDER:
-        raise ValueError(
-            f"Optimal leaf ordering takes at most {MOST_ROWS_TO_ORDER:,} rows, but there are "
-            f"{n_rows:,}. {route}"
-        )
-    require_memory(16 * n_rows**2, f"Ordering {n_rows:,} leaves", route, memory_limit)
+    needed = 16 * n_rows**2
+    require_room("Optimal leaf ordering", n_rows, MOST_ROWS_TO_ORDER, needed, route, memory_limit)
 
 
 def ordered(
     Z: HostArray, engine: ArrayBackend, source: Source, progress: ProgressChoice
 ) -> HostArray:
     tree, n = Tree.of(Z), len(Z) + 1
-    reader, distances = LeafDistances(engine, source, tree), np.empty((n, n))
+    reader = LeafDistances(engine, source, tree.order)
     if n < 3:
         return Z.copy()
-
-    def copy_tile(rows: slice, columns: slice) -> None:
-        distances[rows, columns] = reader.tile(rows, columns)
-
     with naming_bad_pairs(source):
-        list(reader.map_tiles(copy_tile, no_progress))
+        distances = reader.upper_triangle()
     host = engine if n <= MOST_ROWS_UNCOMPILED else get_backend("numba")
     branches = branches_of(tree, Z)
     with ProgressBar(progress, "leaf ordering") as report, np.errstate(over="ignore"):

@@ -147,12 +147,13 @@ class Linkage:
 
 
 SINGLE = Linkage("single", single)
+COMPLETE = Linkage("complete", complete)
 
 LINKAGES = {
     linkage.name: linkage
     for linkage in (
         SINGLE,
-        Linkage("complete", complete),
+        COMPLETE,
         Linkage("average", average, form=CentroidForm(by_size=True, spreads=True)),
         Linkage("weighted", weighted, form=CentroidForm(by_size=False, spreads=True)),
         Linkage("centroid", centroid, True, reducible=False, form=CentroidForm(by_size=True)),

@@ -15,6 +15,9 @@ KEY_SHIFT = 16
 TIE_MARGIN = 1 + 1e-9
 """A distance, or a squared one, that is this many times another is sure to have a higher key."""
 
+MEANS_TIE = 1e-11
+"""Means of many distances tie if they differ by less than this share of their size."""
+
 
 def key_of_bits(bits: Value) -> Value:
     return (bits + KEY_OFFSET) >> KEY_SHIFT

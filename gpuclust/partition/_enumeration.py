@@ -98,7 +98,8 @@ def extended(criterion: Criterion, drafts: Drafts, order: HostArray) -> Drafts:
     labels, costs, n_used = drafts.take(parents)
     cells, clusters = np.arange(len(parents)) * k + clusters, clusters.astype(np.int8)
     inside = (labels == clusters[:, None]).astype(np.float64)
-    costs.put(cells, criterion.grown(costs.take(cells), inside, order[:n_placed], order[n_placed]))
+    placed, row = order[:n_placed], int(order[n_placed])
+    costs.put(cells, criterion.grown(costs.take(cells), inside, placed, row))
     return Drafts(np.column_stack([labels, clusters]), costs, np.maximum(n_used, clusters + 1))
 
 

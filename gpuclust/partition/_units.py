@@ -39,7 +39,7 @@ class Units:
 
     @cached_property
     def loaded(self) -> Source:
-        return self.backend.load(self.source)  # type: ignore[type-var]
+        return self.backend.load(self.source)
 
     def between(self, rows: HostArray, columns: HostArray) -> HostArray:
         if self.held is not None:

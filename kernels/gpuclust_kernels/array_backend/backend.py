@@ -13,6 +13,7 @@ import numpy as np
 from gpuclust_kernels import duplicates, schedules
 from gpuclust_kernels.aliases import Array, HostArray, KeepPairs, Namespace, Progress, no_progress
 from gpuclust_kernels.array_backend.clusters import CentroidClusters, MatrixClusters
+from gpuclust_kernels.array_backend.fuzzy import Memberships
 from gpuclust_kernels.array_backend.leaders import medoids, sums
 from gpuclust_kernels.array_backend.leaders.assignment import Assignment, Rivals, find_rivals
 from gpuclust_kernels.array_backend.leaders.seeding import Seeding
@@ -278,6 +279,9 @@ class ArrayBackend:
 
     def seeding(self, source: Source, weights: HostArray, squared: bool) -> Seeding:
         return Seeding(self, source, weights, squared)
+
+    def memberships(self, X: Array, weights: HostArray, k: int) -> Memberships:
+        return Memberships(self, X, weights, k)
 
     # Whole loops
 

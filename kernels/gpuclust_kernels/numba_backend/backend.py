@@ -16,6 +16,7 @@ from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.numba_backend import close_pairs, pairwise
 from gpuclust_kernels.numba_backend.compiling import OPTIONS, kernel
+from gpuclust_kernels.numba_backend.fuzzy import PanelMemberships
 from gpuclust_kernels.numba_backend.leaders import searches, sums
 from gpuclust_kernels.numba_backend.leaders.assignment import BoundedAssignment
 from gpuclust_kernels.numba_backend.leaders.seeding import PrunedSeeding
@@ -71,6 +72,9 @@ class NumbaBackend(ArrayBackend):
         if squared and isinstance(source, Rows):
             return PrunedSeeding(source, weights)
         return super().seeding(source, weights, squared)
+
+    def memberships(self, X: Array, weights: HostArray, k: int) -> PanelMemberships:
+        return PanelMemberships(X, weights, k)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):

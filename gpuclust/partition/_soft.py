@@ -1,0 +1,139 @@
+"""What the methods that put a row in several clusters share: their input, starts and results."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_count, as_observations, as_sample_weight
+from gpuclust._measures import numpy_seconds
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.partition import _request
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._units import in_range
+from gpuclust.partition.leaders import Steps, best_of, kleaders
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.arrays import host_dtype, namespace_of, to_host
+from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.selection import BackendChoice, get_backend
+
+MOST_CELLS = 10**11
+"""The most rows times clusters times features, which is the work of one iteration."""
+
+USUAL_ITERATIONS = 30
+SAMPLE_ROWS = 1000
+
+
+@dataclass(frozen=True, eq=False)
+class Frame:
+    """Coordinates in float64 around a point amid the data, where sums of rows stay accurate."""
+
+    origin: HostArray
+    choice: BackendChoice
+
+    def place(self, X: Array, k: int, n_passes: int) -> tuple[ArrayBackend, Array]:
+        """Open a backend for so many passes over the rows, and bring them there."""
+        n, d = X.shape
+        route = "Fit a sample of the rows, and predict the rest in parts."
+        if n * k * d > MOST_CELLS:
+            raise ValueError(
+                f"Rows times clusters times features may be at most {MOST_CELLS:,}, but are "
+                f"{n:,} x {k:,} x {d:,}. {route}"
+            )
+        backend = get_backend(self.choice, X, n_passes * numpy_seconds(n * k, d))
+        job = f"Sharing {n:,} rows among {k:,} clusters"
+        require_memory(8 * n * (3 * k + 3 * d + 4), job, route, free=backend.free_memory)
+        rows = backend.xp.astype(backend.asarray(X), backend.xp.float64, copy=False)
+        with np.errstate(over="ignore"):
+            return backend, rows - backend.asarray(self.origin)
+
+    def place_new(self, X: Any, leaders: HostArray) -> tuple[ArrayBackend, Array]:
+        table = read_rows(X)
+        if table.shape[1] != len(self.origin):
+            raise ValueError(
+                f"X must have the {len(self.origin)} columns of the fit, but has {table.shape[1]}."
+            )
+        backend, rows = self.place(table, len(leaders), 1)
+        require_in_range(rows, leaders)
+        return backend, rows
+
+
+def read_rows(X: Any) -> Array:
+    table = as_observations(X)
+    if table.shape[0] == 0:
+        raise ValueError("X has no rows, so there is nothing to cluster.")
+    return table
+
+
+def require_in_range(*tables: Array) -> None:
+    ends = [(namespace_of(table).min(table), namespace_of(table).max(table)) for table in tables]
+    in_range(np.array([abs(float(end)) for pair in ends for end in pair]), 2)
+
+
+class SoftJob:
+    """Checked rows in their frame. Weights are scaled so that the largest is 1."""
+
+    def __init__(
+        self, X: Any, n_clusters: int, n_init: int, sample_weight: Any, choice: BackendChoice
+    ) -> None:
+        table, self.n_init = read_rows(X), as_count(n_init, "n_init")
+        n, self.dtype = table.shape[0], host_dtype(table)
+        self.k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
+        self.heaviest, self.weights = float(weights.max()), weights / weights.max()
+        sample = np.sort(to_host(table[:: max(n // SAMPLE_ROWS, 1), :]), axis=0)
+        self.frame = Frame(sample[len(sample) // 2].astype(np.float64), choice)
+        self.backend, self.rows = self.frame.place(table, self.k, self.n_init * USUAL_ITERATIONS)
+        require_in_range(self.rows)
+
+    def search(
+        self,
+        settle: Callable[[HostArray, Callable[[], None]], Solution],
+        init: Any,
+        random_state: Any,
+        progress: ProgressChoice,
+        label: str,
+    ) -> tuple[Solution, int]:
+        """Call `settle(leaders, tick)` from each start. Returns the best, and how many tied."""
+        random = _request.read_generator(random_state)
+        with ProgressBar(progress, label) as report:
+            steps = Steps(report, self.n_init)
+
+            def one_start() -> Solution:
+                found = settle(self.first_leaders(init, random), steps.tick)
+                steps.finish_start()
+                return found
+
+            best, n_best = best_of(one_start, self.n_init)
+        if (criterion := best.criterion * self.heaviest) == math.inf:
+            raise ValueError("The weighted criterion overflows. Rescale X or sample_weight.")
+        return best._replace(criterion=criterion), n_best
+
+    def first_leaders(self, init: Any, random: np.random.Generator) -> HostArray:
+        if isinstance(init, str):
+            # A fuzzy leader that starts on a row can stick to it, so take the means around seeds.
+            start = kleaders(
+                self.rows,
+                self.k,
+                init=init,
+                refine=False,
+                max_iter=1,
+                sample_weight=self.weights * self.heaviest,
+                random_state=random,
+                backend=self.backend,
+                progress=False,
+            )
+            return to_host(start.leaders)
+        if self.n_init > 1:
+            raise ValueError(
+                f"Given leaders are one start, so n_init must be 1, but is {self.n_init}."
+            )
+        origin = self.frame.origin
+        leaders = _request.read_points(init, self.k, len(origin), np.float64) - origin
+        require_in_range(self.rows, leaders)
+        return leaders
+
+    def restored(self, leaders: HostArray) -> HostArray:
+        return (leaders + self.frame.origin).astype(self.dtype)

@@ -1,0 +1,143 @@
+"""Fuzzy c-means: each row belongs to every cluster to a degree."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from numbers import Real
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._progress import ProgressChoice
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._request import read_tolerance
+from gpuclust.partition._seeding import ROUNDING
+from gpuclust.partition._soft import Frame, SoftJob
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.arrays import host_dtype, namespace_of
+from gpuclust_kernels.selection import BackendChoice
+
+LARGEST_FUZZINESS = 30
+"""Beyond this, memberships to the power m can underflow."""
+
+
+@dataclass(frozen=True, eq=False)
+class FuzzyPartition:
+    """What `fuzzy_cmeans` found.
+
+    Attributes
+    ----------
+    memberships
+        A column for each cluster. Each row adds up to 1.
+    labels
+        Each row's first cluster of highest membership. A cluster may be no row's first.
+    leaders
+        The centres, a row for each cluster.
+    criterion
+        The weighted sum of `membership ** m` times the squared distance to the centre.
+    n_iter, converged, n_best
+        As for `kleaders`.
+    """
+
+    memberships: Array
+    labels: Array
+    leaders: Array
+    criterion: float
+    n_iter: int
+    converged: bool
+    n_best: int
+    _share: Callable[[Any], Array] = field(repr=False)
+
+    @on_callers_device
+    def predict(self, X: ArrayLike) -> Array:
+        """Give each row of X the label of its nearest centre."""
+        return like_input(strongest(self._share(X)), X)
+
+    @on_callers_device
+    def predict_memberships(self, X: ArrayLike) -> Array:
+        """Compute the memberships of new rows."""
+
+        return like_input(in_dtype(self._share(X), host_dtype(self.leaders)), X)
+
+
+@on_callers_device
+def fuzzy_cmeans(
+    X: ArrayLike,
+    n_clusters: int,
+    *,
+    m: float = 2.0,
+    init: str | ArrayLike = "k-means++",
+    n_init: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-5,
+    sample_weight: ArrayLike | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+) -> FuzzyPartition:
+    """Share each row among the clusters by its Euclidean distances to their centres.
+
+    An iteration takes time in proportion to rows times clusters times features, which may be at
+    most 10^11. Memory grows with rows times clusters.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_rows, n_features)
+        One observation per row.
+    n_clusters : int
+        From 1 to the number of distinct rows.
+    m : float, default 2
+        The fuzziness: above 1 and at most 30. Near 1 this is k-means. With many features, lower
+        it if the centres fall together.
+    tol : float, default 1e-5
+        Stop when no membership changes by more than this.
+    init, n_init, max_iter, sample_weight, random_state, backend, progress
+        As for `kleaders`.
+    """
+    if not isinstance(m, Real) or not 1 < float(m) <= LARGEST_FUZZINESS:
+        raise ValueError(f"m must be above 1 and at most {LARGEST_FUZZINESS}, but is {m!r}.")
+    m, max_iter, tol = float(m), as_count(max_iter, "max_iter"), read_tolerance(tol)
+    job = SoftJob(X, n_clusters, n_init, sample_weight, backend)
+    memberships = job.backend.memberships(job.rows, job.weights, job.k)
+
+    def settle(leaders: HostArray, tick: Callable[[], None]) -> Solution:
+        sweep, n_iter, converged = memberships.sweep(leaders, m), 0, False
+        while n_iter < max_iter and not converged:
+            masses = sweep.masses[:, None]  # A centre that nothing pulls stays where it is.
+            leaders = np.divide(sweep.sums, masses, out=leaders.copy(), where=masses > 0)
+            sweep = memberships.sweep(leaders, m)
+            n_iter, converged = n_iter + 1, sweep.change <= tol
+            tick()
+        return Solution(leaders, memberships.table(), sweep.objective, n_iter, converged)
+
+    best, n_best = job.search(settle, init, random_state, progress, "fuzzy c-means")
+    return FuzzyPartition(
+        like_input(in_dtype(best.labels, job.dtype), X),
+        like_input(strongest(best.labels), X),
+        like_input(job.restored(best.leaders), X),
+        best.criterion,
+        best.n_iter,
+        best.converged,
+        n_best,
+        partial(memberships_of, frame=job.frame, leaders=best.leaders, m=m),
+    )
+
+
+def memberships_of(X: Any, frame: Frame, leaders: HostArray, m: float) -> Array:
+    backend, rows = frame.place_new(X, leaders)
+    memberships = backend.memberships(rows, np.ones(rows.shape[0]), len(leaders))
+    memberships.sweep(leaders, m)
+    return memberships.table()
+
+
+def strongest(memberships: Array) -> Array:
+    xp = namespace_of(memberships)
+    floors = xp.max(memberships, axis=1, keepdims=True) * (1 - ROUNDING)
+    return xp.argmax(xp.astype(memberships >= floors, xp.int8), axis=1)
+
+
+def in_dtype(memberships: Array, dtype: np.dtype[Any]) -> Array:
+    xp = namespace_of(memberships)
+    return xp.astype(memberships, getattr(xp, dtype.name), copy=False)

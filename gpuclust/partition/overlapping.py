@@ -1,0 +1,174 @@
+"""Cleuziou's overlapping k-means: a row stands for the mean of the centres of its clusters."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._progress import ProgressChoice
+from gpuclust.partition._descent import Solution, squared_shifts
+from gpuclust.partition._request import read_tolerance
+from gpuclust.partition._seeding import ROUNDING
+from gpuclust.partition._soft import Frame, SoftJob
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.fuzzy import squared_distances
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.selection import BackendChoice
+
+CELLS_PER_BAND = 1 << 17
+MOST_CLUSTERS = 2000
+"""The update of the centres holds a number for each pair of them."""
+
+
+@dataclass(frozen=True, eq=False)
+class OverlappingClusters:
+    """What `overlapping_kmeans` found.
+
+    Attributes
+    ----------
+    memberships
+        True where a row is in a column's cluster. Each row is in one at least.
+    leaders
+        The centres, a row for each cluster. One may be left without members.
+    criterion
+        The weighted sum of the rows' squared distances to the means of their centres.
+    n_iter, converged, n_best
+        As for `kleaders`.
+    """
+
+    memberships: Array
+    leaders: Array
+    criterion: float
+    n_iter: int
+    converged: bool
+    n_best: int
+    _share: Callable[[Any], HostArray] = field(repr=False)
+
+    @on_callers_device
+    def predict_memberships(self, X: ArrayLike) -> Array:
+        """Choose the clusters of new rows. A fitted row may have kept a better, earlier choice."""
+        return like_input(self._share(X), X)
+
+
+@on_callers_device
+def overlapping_kmeans(
+    X: ArrayLike,
+    n_clusters: int,
+    *,
+    init: str | ArrayLike = "k-means++",
+    n_init: int = 1,
+    max_iter: int = 300,
+    tol: float = 1e-6,
+    sample_weight: ArrayLike | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+) -> OverlappingClusters:
+    """Put each row in the clusters whose centres, averaged, come closest to it.
+
+    An iteration takes time in proportion to rows times clusters times features, which may be at
+    most 10^11. Memory grows with rows times clusters.
+
+    Parameters
+    ----------
+    X : array_like of shape (n_rows, n_features)
+        One observation per row.
+    n_clusters : int
+        From 1 to the number of distinct rows, and at most 2,000.
+    tol : float, default 1e-6
+        Stop when an iteration lowers the criterion by no more than this share.
+    init, n_init, max_iter, sample_weight, random_state, backend, progress
+        As for `kleaders`. The backend computes the distances, and the host does the rest.
+    """
+    as_count(n_clusters, "n_clusters", MOST_CLUSTERS)
+    max_iter, tol = as_count(max_iter, "max_iter"), read_tolerance(tol)
+    job = SoftJob(X, n_clusters, n_init, sample_weight, backend)
+
+    def settle(leaders: HostArray, tick: Callable[[], None]) -> Solution:
+        cover, n_iter, converged = Cover(job.backend, job.rows, leaders), 0, False
+        criterion = float((job.weights * cover.errors).sum())
+        while n_iter < max_iter and not converged:
+            cover.improve(job.weights)
+            before, criterion = criterion, float((job.weights * cover.errors).sum())
+            n_iter, converged = n_iter + 1, before - criterion <= tol * criterion
+            tick()
+        return Solution(cover.leaders, cover.memberships, criterion, n_iter, converged)
+
+    best, n_best = job.search(settle, init, random_state, progress, "overlapping k-means")
+    return OverlappingClusters(
+        like_input(best.labels, X),
+        like_input(job.restored(best.leaders), X),
+        best.criterion,
+        best.n_iter,
+        best.converged,
+        n_best,
+        partial(memberships_of, frame=job.frame, leaders=best.leaders),
+    )
+
+
+def memberships_of(X: Any, frame: Frame, leaders: HostArray) -> HostArray:
+    return Cover(*frame.place_new(X, leaders), leaders).memberships
+
+
+class Cover:
+    """Centres, the clusters of each row, and its squared distance to the mean of their centres."""
+
+    def __init__(self, backend: ArrayBackend, rows: Array, leaders: HostArray) -> None:
+        self.backend, self.rows, self.leaders = backend, rows, leaders.copy()
+        self.X = to_host(rows)
+        self.memberships = np.zeros((len(self.X), len(leaders)), bool)
+        self.errors = np.full(len(self.X), np.inf)
+        self.bands = spans(len(self.X), CELLS_PER_BAND // max(leaders.shape))
+        self.assign()
+
+    def assign(self) -> None:
+        """Choose each row's clusters afresh, and keep that choice if it is better."""
+        for band in self.bands:
+            squares = to_host(squared_distances(self.backend, self.rows[band, :], self.leaders))
+            chosen, errors = nearest_outward(self.X[band], self.leaders, np.sqrt(squares))
+            better = errors < self.errors[band] * (1 - ROUNDING)
+            np.copyto(self.memberships[band], chosen, where=better[:, None])
+            np.copyto(self.errors[band], errors, where=better)
+
+    def improve(self, weights: HostArray) -> None:
+        """Move each centre in turn to its best place given the others, then assign the rows."""
+        from scipy.sparse import csr_array
+
+        rows, clusters = np.divmod(np.flatnonzero(self.memberships), len(self.leaders))
+        sizes, shape = np.bincount(rows), self.memberships.shape
+        starts = np.append(0, sizes.cumsum())
+        shares = csr_array((1 / sizes[rows], clusters, starts), shape)
+        weighted = csr_array((shares.data * weights[rows], clusters, starts), shape).T
+        overlaps, sums = (weighted @ shares).toarray(), weighted @ self.X
+        for cluster in np.flatnonzero(overlaps.diagonal()):
+            self.leaders[cluster] = 0
+            others = np.einsum("c,cj->j", overlaps[cluster], self.leaders)
+            self.leaders[cluster] = (sums[cluster] - others) / overlaps[cluster, cluster]
+        self.errors = squared_shifts(self.X, shares @ self.leaders)
+        self.assign()
+
+
+def nearest_outward(
+    X: HostArray, leaders: HostArray, distances: HostArray
+) -> tuple[HostArray, HostArray]:
+    """Give each row its nearest centres, one more for as long as its error falls."""
+    chosen, errors = np.zeros(distances.shape, bool), np.full(len(X), np.inf)
+    growing, totals = np.arange(len(X)), np.zeros(X.shape)
+    for size in range(1, len(leaders) + 1):
+        nearest = ArrayBackend().closest(distances)[1]
+        distances[np.arange(len(growing)), nearest] = np.inf
+        totals += leaders.take(nearest, axis=0)
+        trial = squared_shifts(X, totals / size)
+        falls = trial < errors[growing] * (1 - ROUNDING)
+        if not falls.all():
+            growing, nearest, trial = growing[falls], nearest[falls], trial[falls]
+            X, totals, distances = X[falls], totals[falls], distances[falls]
+        if not len(growing):
+            break
+        chosen[growing, nearest], errors[growing] = True, trial
+    return chosen, errors

@@ -1,11 +1,12 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
-from gpuclust import distance, hierarchy, partition
+from gpuclust import distance, hierarchy, partition, validate
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
 from gpuclust.pairs import pairs_within
 from gpuclust.partition import kleaders
+from gpuclust.validate import silhouette, silhouette_samples
 from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
@@ -19,6 +20,9 @@ __all__ = [
     "pairs_within",
     "partition",
     "pdist",
+    "silhouette",
+    "silhouette_samples",
     "squareform",
     "thread_limit",
+    "validate",
 ]

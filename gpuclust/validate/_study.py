@@ -1,0 +1,163 @@
+"""Data with its measure and method, ready to be clustered again and again in parts."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_array
+from gpuclust._measures import numpy_seconds
+from gpuclust.distance import pdist
+from gpuclust.hierarchy._request import read_source
+from gpuclust.hierarchy.agglomerative import linkage
+from gpuclust.hierarchy.cutting import cut
+from gpuclust.partition._seeding import TooFewDistinctRowsError, first_largest
+from gpuclust.partition.leaders import LeaderPartition, kleaders
+from gpuclust.validate._labels import as_grouping
+from gpuclust.validate.silhouettes import find_widths
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.formulas.linkages import LINKAGES
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.sources import Matrix, Rows, Source, count_pairs
+
+METHODS = (*LINKAGES, "kleaders")
+NUMPY_SECONDS_PER_ROW = 1e-4
+
+Method = str | Callable[[Any, int], Any]
+
+
+@dataclass(frozen=True, eq=False)
+class Study:
+    """`data` is a frame, or a host array of observations or distances."""
+
+    data: Any
+    metric: str | Metric
+    params: dict[str, Any]
+    method: Method
+    backend: ArrayBackend
+    seed: int
+
+    @cached_property
+    def source(self) -> Source:
+        return read_source(self.data, self.metric, self.params)
+
+    def __len__(self) -> int:
+        return len(self.source)
+
+    def take(self, rows: HostArray) -> Study:
+        """Keep these rows, which are sorted and distinct."""
+        if len(rows) == len(self):
+            return self
+        if isinstance(self.source, Matrix):
+            return replace(self, data=condensed_among(self.source, rows))
+        return replace(self, data=getattr(self.data, "iloc", self.data)[rows])
+
+    def sample(self, size: int, random: np.random.Generator) -> HostArray:
+        return np.sort(random.choice(len(self), min(size, len(self)), replace=False))
+
+    def distances(self, rows: HostArray) -> HostArray:
+        backend = self.backend if isinstance(self.source, Rows) else ArrayBackend()
+        if isinstance(self.source, Rows):
+            source, rows = backend.load(self.source.take(rows)), np.arange(len(rows))
+            return to_host(backend.distances_between(source, rows, rows)).astype(np.float64)
+        return backend.distances_between(self.source, rows, rows).astype(np.float64)
+
+    def silhouettes(self, cuts: list[HostArray]) -> HostArray:
+        """The mean silhouette of each clustering, or NaN where there is only one cluster."""
+        groupings, means = [as_grouping(labels) for labels in cuts], np.full(len(cuts), np.nan)
+        if split := [index for index, each in enumerate(groupings) if len(each.sizes) > 1]:
+            chosen = [groupings[index] for index in split]
+            means[split] = find_widths(self.backend, self.source, chosen).mean(axis=1)
+        return means
+
+    @cached_property
+    def tree(self) -> HostArray:
+        assert isinstance(self.method, str)
+        options = {"backend": self.backend, **self.params}
+        return linkage(self.data, self.method, self.metric, **options)
+
+    def cuts(self, fewest: int, most: int) -> list[HostArray]:
+        """Labels for each of these numbers of clusters, or for as many as the rows allow."""
+        if callable(self.method):
+            found = (self.method(self.data, min(k, len(self))) for k in range(fewest, most + 1))
+            return [as_grouping(each, len(self), "The result of method").codes for each in found]
+        if len(self) == 1:
+            return [np.zeros(1, np.int64)] * (most - fewest + 1)
+        if self.method == "kleaders":
+            by_count = dict(self.shrinking_partitions(fewest, min(most, len(self))))
+            return [by_count[min(k, max(by_count))] for k in range(fewest, most + 1)]
+        n_distinct = 1 + np.count_nonzero(self.tree[:, 2])
+        return list(cut(self.tree, np.minimum(np.arange(fewest, most + 1), n_distinct)).T)
+
+    def shrinking_partitions(self, fewest: int, most: int) -> Iterator[tuple[int, HostArray]]:
+        """Run k-leaders for the most clusters, and start each smaller number from the last."""
+        try:
+            found = self.leaders(most, random_state=self.seed)
+        except TooFewDistinctRowsError as error:
+            found = self.leaders(error.n_distinct, random_state=self.seed)
+        yield len(found.leaders), found.labels
+        for k in range(len(found.leaders) - 1, fewest - 1, -1):
+            found = self.leaders(k, init=self.one_leader_fewer(found))
+            yield k, found.labels
+
+    def leaders(self, k: int, **options: Any) -> LeaderPartition:
+        options |= {"metric": self.metric, "backend": self.backend, **self.params}
+        return kleaders(self.data, k, **options)
+
+    def one_leader_fewer(self, found: LeaderPartition) -> HostArray:
+        """Drop the lesser of the two leaders that Ward's rule would merge."""
+        sizes = np.bincount(found.labels)
+        a, b = np.triu_indices(len(sizes), 1)
+        if found.medoids is None:
+            leaders, gaps = found.leaders, pdist(found.leaders, backend=self.backend)
+        else:
+            leaders, gaps = found.medoids, self.distances(found.medoids)[a, b]
+        pair = first_largest(-gaps * np.sqrt(sizes[a] * sizes[b] / (sizes[a] + sizes[b])))
+        return np.delete(leaders, a[pair] if sizes[a[pair]] < sizes[b[pair]] else b[pair], axis=0)
+
+
+def open_study(
+    X: Any,
+    method: Method,
+    metric: str | Metric | None,
+    params: dict[str, Any],
+    backend: BackendChoice,
+    n_runs: int,
+    random: np.random.Generator,
+) -> Study:
+    """Check the arguments, and choose one backend for about so many clusterings."""
+    if not callable(method) and method not in METHODS:
+        raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
+    source = read_source(X, metric, params)
+    cells, width = (
+        (source.values, 8) if isinstance(source, Matrix) else (source.blocks[0], source.n_columns)
+    )
+    seconds = len(source) * NUMPY_SECONDS_PER_ROW + numpy_seconds(len(source) ** 2, width)
+    engine = get_backend(backend, cells, n_runs * seconds)
+    data = X if hasattr(X, "columns") else to_host(as_array(X, "X"))
+    named = "precomputed" if isinstance(source, Matrix) else metric or "euclidean"
+    return Study(data, named, params, method, engine, int(random.integers(1 << 32)))
+
+
+def condensed_among(matrix: Matrix, rows: HostArray) -> HostArray:
+    if len(rows) == 1:  # Its condensed form would be empty.
+        return np.zeros((1, 1), matrix.dtype)
+    require_memory(
+        count_pairs(len(rows)) * matrix.dtype.itemsize,
+        f"A copy of the distances among {len(rows):,} rows",
+        "Pass observations instead of distances.",
+    )
+    condensed, filled = np.empty(count_pairs(len(rows)), matrix.dtype), 0
+    for position, start in enumerate(matrix.starts[rows[:-1]].tolist()):
+        later = rows[position + 1 :]
+        condensed[filled : filled + len(later)] = matrix.values[start + later]
+        filled += len(later)
+    return condensed

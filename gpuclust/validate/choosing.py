@@ -1,0 +1,295 @@
+"""Suggest a number of clusters, and say whether there are any."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._measures import naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._text import aligned, counted
+from gpuclust.partition._request import read_generator
+from gpuclust.validate import _clouds
+from gpuclust.validate._labels import as_grouping
+from gpuclust.validate._study import Study, open_study
+from gpuclust.validate.resampling import Resamples
+from gpuclust.validate.scatter import Scatter
+from gpuclust_kernels.aliases import Array, HostArray, Progress
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+
+OUTLIER_SHARE = 0.02
+DRAWS_PER_RESAMPLE = 2000
+WEAK_SILHOUETTE = 0.25
+STABLE_OVERLAP = 0.75
+
+
+class Candidate(NamedTuple):
+    """The scores of one number of clusters.
+
+    Attributes
+    ----------
+    chance, chance_limit
+        The mean silhouette of one cloud cut likewise, and the most that chance explains.
+    stability
+        The mean Jaccard overlap of the least stable cluster, outliers aside.
+    calinski_harabasz, davies_bouldin, variance_explained
+        NaN unless the rows are complete numbers under a Euclidean metric.
+    smallest
+        The rows in the smallest cluster.
+    only_outliers
+        Whether this number adds nothing to smaller ones but clusters of outliers.
+    """
+
+    k: int
+    silhouette: float
+    chance: float
+    chance_limit: float
+    stability: float
+    calinski_harabasz: float
+    davies_bouldin: float
+    variance_explained: float
+    smallest: int
+    only_outliers: bool
+
+
+HEADINGS = {
+    "k": ("k", "d"),
+    "silhouette": ("silhouette", "z.3f"),
+    "chance": ("one cloud", "z.3f"),
+    "chance_limit": ("at most", "z.3f"),
+    "stability": ("stability", ".2f"),
+    "calinski_harabasz": ("Cal.-Har.", ",.1f"),
+    "davies_bouldin": ("Dav.-Bou.", ".2f"),
+    "variance_explained": ("explained", ".0%"),
+    "smallest": ("smallest", ",d"),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class ClusterCount:
+    """What `choose_k` found. Print it for the table and the reason.
+
+    Attributes
+    ----------
+    k, labels
+        The suggestion and its clusters. It is 1 only if every candidate just splits off outliers.
+    has_structure
+        False if the clusters are no more than slices of a continuum.
+    reason
+        Why, in a few sentences.
+    table
+        A `Candidate` for each number of clusters. `pandas.DataFrame(table)` takes it as it is.
+    tree
+        The linkage matrix that was cut, or None for k-leaders.
+    sampling
+        Which scores come from a sample, in a sentence; empty if none does.
+    """
+
+    k: int
+    labels: Array
+    has_structure: bool
+    reason: str
+    table: list[Candidate]
+    tree: HostArray | None
+    sampling: str
+
+    def __str__(self) -> str:
+        known = [f for f in HEADINGS if not all(np.isnan(getattr(row, f)) for row in self.table)]
+        rows = [[HEADINGS[field][0] for field in known] + [""]]
+        for row in self.table:
+            remark = "suggested" if row.k == self.k else "outliers" if row.only_outliers else ""
+            rows.append([*(format(getattr(row, f), HEADINGS[f][1]) for f in known), remark])
+        table = aligned(rows, ">" * len(known) + "<")
+        return f"{table}\n\n{self.reason}\n{self.sampling}".strip("\n")
+
+
+@on_callers_device
+def choose_k(
+    X: ArrayLike,
+    n_clusters: Sequence[int] = range(2, 21),
+    method: str = "ward",
+    metric: str | Metric | None = None,
+    *,
+    min_size: int | None = None,
+    sample_size: int | None = 10_000,
+    n_draws: int = 20,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> ClusterCount:
+    """Score a range of numbers of clusters, and suggest the one that most clearly beats chance.
+
+    Parameters
+    ----------
+    X : array_like
+        Observations or distances, as for `linkage`. Scale the columns first.
+    n_clusters : sequence of int, default 2 to 20
+        The candidates. Those that the distinct rows do not allow are left out.
+    method : str, default "ward"
+        A method of `linkage`, whose one tree is cut, or "kleaders".
+    min_size : int, optional
+        Smaller clusters count as outliers. By default about 2% of the rows, and at least 5.
+    sample_size : int or None, default 10,000
+        The most rows to compute silhouettes on, or None for all. All rows are always clustered.
+    n_draws : int, default 20
+        How many resamples, Gaussian clouds and uniform clouds to cluster; at least 5.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed.
+    metric, backend, progress, **params
+        As for `linkage`.
+    """
+    wanted, random = read_counts(n_clusters), read_generator(random_state)
+    n_draws = as_count(n_draws, "n_draws", lowest=5)
+    if not isinstance(method, str):
+        raise TypeError(f"method must be a name such as 'ward', but is {method!r}.")
+    study = open_study(X, method, metric, params, backend, 3 * n_draws, random)
+    n, most = len(study), min(wanted[-1], len(study) - 1)
+    if wanted[0] > most:
+        raise ValueError(f"X has {counted(n, 'row')}, too few to judge {wanted[0]} clusters.")
+    size = n if sample_size is None else as_count(sample_size, "sample_size", lowest=most + 1)
+    fewest = default_min_size(n, most) if min_size is None else as_count(min_size, "min_size", n)
+    with naming_bad_pairs(study.source), ProgressBar(progress, "choosing k") as report:
+        cuts = [labels for k, labels in enumerate(study.cuts(2, most), 2) if labels.max() + 1 == k]
+        if len(cuts) + 1 < wanted[0]:
+            distinct = counted(len(cuts) + 1, "distinct row")
+            raise ValueError(f"X has only {distinct}, too few for {wanted[0]} clusters.")
+        table = score_cuts(study, cuts, fewest, size, n_draws, random, report)
+    table = [row for row in table if row.k in wanted]
+    k, has_structure, reason = suggest(table, fewest)
+    labels = like_input(cuts[k - 2].copy() if k > 1 else np.zeros(n, np.int64), X)
+    tree = None if method == "kleaders" else study.tree
+    return ClusterCount(k, labels, has_structure, reason, table, tree, describe_sampling(n, size))
+
+
+def read_counts(n_clusters: Any) -> list[int]:
+    if np.ndim(n_clusters) != 1 or not len(n_clusters):
+        raise ValueError(
+            f"n_clusters must list the candidates, such as range(2, 11), but is {n_clusters!r}."
+        )
+    return sorted({as_count(k, "Each of n_clusters", lowest=2) for k in n_clusters})
+
+
+def default_min_size(n_rows: int, most: int) -> int:
+    """The share shrinks where that many equal clusters would come close to it."""
+    return max(min(5, n_rows // 4), 2, round(n_rows * min(OUTLIER_SHARE, 0.5 / most)))
+
+
+def score_cuts(
+    study: Study,
+    cuts: list[HostArray],
+    min_size: int,
+    sample_size: int,
+    n_draws: int,
+    random: np.random.Generator,
+    progress: Progress,
+) -> list[Candidate]:
+    """Score the clusterings into 2, 3, ... clusters."""
+    most, scored = len(cuts) + 1, study.sample(sample_size, random)
+    silhouettes = study.take(scored).silhouettes([labels[scored] for labels in cuts])
+    sizes = [np.bincount(labels) for labels in cuts]
+    n_large = _clouds.count_large(cuts, min_size)
+    adds_one = n_large > np.maximum.accumulate(np.append(1, n_large[:-1]))
+
+    # Outliers would stretch the clouds, and the clusters they take up have no match there.
+    first = adds_one.argmax()
+    inliers = scored[sizes[first][cuts[first][scored]] >= min_size]
+    body = study.take(inliers if adds_one.any() and len(inliers) > most else scored)
+    chance = _clouds.chance_silhouettes(
+        body,
+        most,
+        (min_size - 0.5) / len(study),
+        n_draws,
+        random,
+        lambda done, total: progress(2 * done, 3 * total),
+    )
+    overlaps = Resamples(n_draws, min(len(study), DRAWS_PER_RESAMPLE), random).mean_overlaps(
+        study,
+        cuts,
+        lambda part: part.cuts(2, most),
+        lambda done, total: progress(2 * total + done, 3 * total),
+    )
+    X = _clouds.coordinates(study) if study.source.geometry else None
+    return [
+        Candidate(
+            index + 2,
+            float(silhouettes[index]),
+            *(float(curve[max(n_large[index] - 2, 0)]) for curve in chance),
+            float(np.fmin.reduce(overlaps[index], where=sizes[index] >= min_size, initial=np.nan)),
+            *scatter_scores(X, labels),
+            int(sizes[index].min()),
+            not adds_one[index],
+        )
+        for index, labels in enumerate(cuts)
+    ]
+
+
+def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float, float]:
+    if X is None:
+        return np.nan, np.nan, np.nan
+    scatter = Scatter(X, as_grouping(labels))
+    return scatter.calinski_harabasz(), scatter.davies_bouldin(), scatter.variance_explained()
+
+
+def suggest(table: list[Candidate], min_size: int) -> tuple[int, bool, str]:
+    """Return k, whether there is structure, and the reason."""
+    eligible = [row for row in table if not row.only_outliers]
+    if not eligible:
+        return (
+            1,
+            False,
+            (
+                f"No cluster structure was found: each k only splits off groups of fewer than "
+                f"{min_size:,} rows. Look at those outliers, or try another method or a lower min_size."
+            ),
+        )
+    if clear := [row for row in eligible if row.silhouette > row.chance_limit]:
+        best = max(clear, key=lambda row: row.silhouette - row.chance)
+        return best.k, True, " ".join(praise(best, table, min_size))
+    best = max(eligible, key=lambda row: np.nan_to_num(row.stability))
+    return (
+        best.k,
+        False,
+        (
+            "The data show no cluster structure: no k is clearly better separated than slices of one "
+            f"cloud with the same covariance. k = {best.k} is the most stable way to slice this "
+            f"continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud reaches up "
+            f"to {best.chance_limit:z.2f}."
+        ),
+    )
+
+
+def praise(best: Candidate, table: list[Candidate], min_size: int) -> list[str]:
+    sentences = [
+        f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where one cloud "
+        f"with the same covariance gives {best.chance:z.2f}."
+    ]
+    top = max((row for row in table if not row.only_outliers), key=lambda row: row.silhouette)
+    if top is not best:
+        sentences.append(
+            f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but the cloud gives "
+            f"{top.chance:z.2f} there."
+        )
+    if best.silhouette < WEAK_SILHOUETTE:
+        sentences.append("That is low: the clusters overlap, and skewed columns alone can do this.")
+    if best.stability < STABLE_OVERLAP:
+        sentences.append(f"Not every cluster recurs in resamples (overlap {best.stability:.2f}).")
+    if best.smallest < min_size:
+        sentences.append(f"The smallest cluster is just {counted(best.smallest, 'outlying row')}.")
+    if best is table[-1] and len(table) > 1:
+        sentences.append("It is the largest k tried, so more clusters may be better still.")
+    return sentences
+
+
+def describe_sampling(n_rows: int, sample_size: int) -> str:
+    sizes = {
+        "silhouettes": sample_size,
+        "the clouds": min(sample_size, _clouds.MOST_ROWS),
+        "each resample": DRAWS_PER_RESAMPLE,
+    }
+    parts = [f"{size:,} for {use}" for use, size in sizes.items() if size < n_rows]
+    return f"Seeded samples stand in for the {n_rows:,} rows: {', '.join(parts)}." if parts else ""

@@ -1,0 +1,100 @@
+"""How well each cluster recurs when the rows are resampled."""
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_count, on_callers_device
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.partition._request import read_generator
+from gpuclust.validate._labels import as_grouping
+from gpuclust.validate._study import Method, Study, open_study
+from gpuclust.validate.agreement import overlaps
+from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+
+
+@on_callers_device
+def stability(
+    X: ArrayLike,
+    labels: ArrayLike,
+    method: Method = "ward",
+    metric: str | Metric | None = None,
+    *,
+    n_resamples: int = 50,
+    sample_size: int | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> HostArray:
+    """Cluster bootstrap samples, and see how well each cluster is found again, after Hennig.
+
+    Parameters
+    ----------
+    X : array_like
+        Observations or distances, as for `linkage`.
+    labels : array_like of shape (n_rows,)
+        The clusters to judge.
+    method : str or callable, default "ward"
+        How they were found: a method of `linkage`, "kleaders", or a function
+        `(part of X, n_clusters) -> labels`. Given distances reach it in condensed form.
+    n_resamples : int, default 50
+        How many samples to cluster.
+    sample_size : int, optional
+        The most draws in one sample, to save time. By default there are as many as rows.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed.
+    metric, backend, progress, **params
+        As for `linkage`.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters,)
+        Each cluster's mean Jaccard overlap with its best match, in the sorted order of the
+        labels. It is NaN for a cluster that no sample drew from.
+    """
+    count, random = as_count(n_resamples, "n_resamples"), read_generator(random_state)
+    size = None if sample_size is None else as_count(sample_size, "sample_size", lowest=2)
+    study = open_study(X, method, metric, params, backend, count, random)
+    grouping = as_grouping(labels, len(study))
+    k = len(grouping.sizes)
+    with ProgressBar(progress, "stability") as report:
+        draws = Resamples(count, min(size or len(study), len(study)), random)
+        return draws.mean_overlaps(study, [grouping.codes], lambda part: part.cuts(k, k), report)[0]
+
+
+class Resamples:
+    """Samples drawn with replacement. A row that is drawn twice counts once."""
+
+    def __init__(self, count: int, size: int, random: np.random.Generator) -> None:
+        self.count, self.size, self.random = count, size, random
+
+    def mean_overlaps(
+        self,
+        study: Study,
+        cuts: list[HostArray],
+        recluster: Callable[[Study], list[HostArray]],
+        progress: Progress,
+    ) -> list[HostArray]:
+        """For each clustering, how well `recluster` finds each of its clusters."""
+        totals = [np.zeros((2, labels.max() + 1)) for labels in cuts]
+        for done in range(self.count):
+            rows = np.unique(self.random.integers(len(study), size=self.size))
+            for total, labels, again in zip(totals, cuts, recluster(study.take(rows)), strict=True):
+                best = best_overlaps(labels[rows], again, total.shape[1])
+                total += best, best > 0
+            progress(done + 1, self.count)
+        with np.errstate(invalid="ignore"):
+            return [overlap / times_drawn for overlap, times_drawn in totals]
+
+
+def best_overlaps(labels: HostArray, again: HostArray, k: int) -> HostArray:
+    """Each cluster's highest Jaccard index with a new one, or 0 if it has no rows here."""
+    old, new, shared = overlaps(labels, again)
+    best = np.zeros(k)
+    np.maximum.at(best, old, shared / (np.bincount(labels)[old] + np.bincount(again)[new] - shared))
+    return best

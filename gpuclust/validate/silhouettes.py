@@ -1,0 +1,147 @@
+"""Rousseeuw's silhouette, from sums of distances instead of their matrix."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import like_input, on_callers_device
+from gpuclust._measures import naming_bad_pairs
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust.partition._centres import order_by_label
+from gpuclust.validate._labels import Grouping, as_grouping, label_array, require_rivals
+from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.leaders.medoids import Groups
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import Rows, Source
+
+SUMS_PER_BAND = 1 << 20
+ROWS_PER_BAND = 4096
+FEWEST_ROWS_PER_PIECE = 8
+"""Clusterings share a pass unless they cut the rows into pieces smaller than this on average."""
+
+
+@on_callers_device
+def silhouette_samples(
+    X: ArrayLike,
+    labels: ArrayLike,
+    metric: str | Metric | None = None,
+    *,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
+) -> Array:
+    """Say, from -1 to 1, how much nearer each row is to its own cluster than to the next.
+
+    Parameters
+    ----------
+    X : array_like
+        Observations or distances, as for `linkage`.
+    labels : array_like of shape (n_rows,) or (n_rows, n_clusterings)
+        Numbers or text, with at least two clusters. Several cuts of one tree, as `cut` returns
+        them, take about as long as one.
+    metric, backend, progress, **params
+        As for `linkage`.
+
+    Returns
+    -------
+    array of the shape of `labels`
+        (b - a) / max(a, b) in float64, where a is a row's mean distance to the rest of its
+        cluster and b the least such mean to another cluster. A row on its own gets 0.
+    """
+    source, array = read_source(X, metric, params), label_array(labels)
+    columns = array.T if array.ndim == 2 and array.size else [array]
+    groupings = [as_grouping(column, len(source)) for column in columns]
+    for grouping in groupings:
+        require_rivals(grouping, "The silhouette")
+    engine = backend_for(backend, source)
+    with naming_bad_pairs(source), ProgressBar(progress, "silhouette") as report:
+        widths = find_widths(engine, source, groupings, report)
+    return like_input(widths.T if array.ndim == 2 else widths[0], X)
+
+
+def silhouette(
+    X: ArrayLike, labels: ArrayLike, metric: str | Metric | None = None, **options: Any
+) -> float | HostArray:
+    """The mean of `silhouette_samples`: one number, or one for each column of labels."""
+    means = to_host(silhouette_samples(X, labels, metric, **options)).mean(axis=0)
+    return means if means.ndim else float(means)
+
+
+def silhouette_by_cluster(
+    X: ArrayLike, labels: ArrayLike, metric: str | Metric | None = None, **options: Any
+) -> HostArray:
+    """The mean of `silhouette_samples` in each cluster, in the sorted order of the labels."""
+    grouping = as_grouping(labels)
+    widths = to_host(silhouette_samples(X, grouping.codes, metric, **options))
+    return np.bincount(grouping.codes, widths) / grouping.sizes
+
+
+def find_widths(
+    backend: ArrayBackend,
+    source: Source,
+    groupings: list[Grouping],
+    progress: Progress = no_progress,
+) -> HostArray:
+    """Each row's silhouette under each grouping, as [grouping, row]."""
+    n, loaded = len(source), backend.load(source)  # type: ignore[type-var]
+    widths, passes = np.empty((len(groupings), n)), shared_passes(groupings)
+    for index, (pieces, members) in enumerate(passes):
+        order, edges = order_by_label(pieces, pieces.max() + 1)
+        groups = Groups(order, edges, np.ones(n), (np.full(n, np.inf),) * 2)
+        for band in spans(n, min(ROWS_PER_BAND, SUMS_PER_BAND // len(edges))):
+            rows = np.arange(band.start, band.stop)
+            with np.errstate(over="ignore"):
+                sums = backend.capped_sums(loaded, rows, groups)[0].T.copy()
+                if not np.isfinite(sums.sum(axis=0)).all():
+                    raise ValueError("The sums of these distances overflow. Rescale the data.")
+            sums[pieces[band], rows - band.start] -= self_distances(backend, loaded, rows)
+            for member in members:
+                widths[member, band] = widths_of(sums, order[edges[:-1]], groupings[member], band)
+            progress(index * n + band.stop, len(passes) * n)
+    return widths
+
+
+def shared_passes(groupings: list[Grouping]) -> list[tuple[HostArray, list[int]]]:
+    """Number the pieces that several groupings all leave whole, and list those groupings."""
+    passes = [(groupings[0].codes, [0])]
+    for index, grouping in enumerate(groupings[1:], 1):
+        pieces, members = passes[-1]
+        distinct, finer = np.unique(
+            pieces * len(grouping.sizes) + grouping.codes, return_inverse=True
+        )
+        affordable = max(len(finer) // FEWEST_ROWS_PER_PIECE, len(grouping.sizes), pieces.max() + 1)
+        if len(distinct) <= affordable:
+            passes[-1] = finer, [*members, index]
+        else:
+            passes.append((grouping.codes, [index]))
+    return passes
+
+
+def self_distances(backend: ArrayBackend, source: Source, rows: HostArray) -> HostArray:
+    """These are 0, except under measures such as Russell-Rao."""
+    if not isinstance(source, Rows) or source.measure.metric.separates:
+        return np.zeros(len(rows))
+    parts = (rows[span] for span in spans(len(rows), 128))
+    return np.concatenate(
+        [to_host(backend.distances_between(source, part, part)).diagonal() for part in parts]
+    )
+
+
+def widths_of(sums: HostArray, first_rows: HostArray, grouping: Grouping, band: slice) -> HostArray:
+    """Turn the sums from a band of rows to each piece, as [piece, row], into silhouettes."""
+    totals = np.zeros((len(grouping.sizes), sums.shape[1]))
+    for cluster, piece in zip(grouping.codes[first_rows].tolist(), sums, strict=True):
+        totals[cluster] += piece
+    own = grouping.codes[band], np.arange(sums.shape[1])
+    others = grouping.sizes[own[0]] - 1
+    within = totals[own] / np.maximum(others, 1)
+    totals[own] = np.inf
+    nearest = (totals / grouping.sizes[:, None]).min(axis=0)
+    larger = np.maximum(within, nearest)
+    is_defined = (larger > 0) & (others > 0)
+    return np.divide(nearest - within, larger, out=np.zeros(len(larger)), where=is_defined)

@@ -191,8 +191,7 @@ def score_cuts(
     """Score the clusterings into 2, 3, ... clusters."""
     most, scored = len(cuts) + 1, study.sample(sample_size, random)
     silhouettes = study.take(scored).silhouettes([labels[scored] for labels in cuts])
-    sizes = [np.bincount(labels) for labels in cuts]
-    n_large = _clouds.count_large(cuts, min_size)
+    sizes, n_large = [np.bincount(labels) for labels in cuts], _clouds.count_large(cuts, min_size)
     adds_one = n_large > np.maximum.accumulate(np.append(1, n_large[:-1]))
 
     # Outliers would stretch the clouds, and the clusters they take up have no match there.
@@ -214,18 +213,15 @@ def score_cuts(
         lambda done, total: progress(2 * total + done, 3 * total),
     )
     X = _clouds.coordinates(study) if study.source.geometry else None
-    return [
-        Candidate(
-            index + 2,
-            float(silhouettes[index]),
-            *(float(curve[max(n_large[index] - 2, 0)]) for curve in chance),
-            float(np.fmin.reduce(overlaps[index], where=sizes[index] >= min_size, initial=np.nan)),
-            *scatter_scores(X, labels),
-            int(sizes[index].min()),
-            not adds_one[index],
-        )
-        for index, labels in enumerate(cuts)
-    ]
+
+    def candidate(index: int) -> Candidate:
+        typical, limit = (float(curve[max(n_large[index] - 2, 0)]) for curve in chance)
+        weakest = np.fmin.reduce(overlaps[index], where=sizes[index] >= min_size, initial=np.nan)
+        scores = float(silhouettes[index]), typical, limit, float(weakest)
+        scatter, smallest = scatter_scores(X, cuts[index]), int(sizes[index].min())
+        return Candidate(index + 2, *scores, *scatter, smallest, not adds_one[index])
+
+    return [candidate(index) for index in range(len(cuts))]
 
 
 def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float, float]:
@@ -239,28 +235,24 @@ def suggest(table: list[Candidate], min_size: int) -> tuple[int, bool, str]:
     """Return k, whether there is structure, and the reason."""
     eligible = [row for row in table if not row.only_outliers]
     if not eligible:
-        return (
-            1,
-            False,
-            (
-                f"No cluster structure was found: each k only splits off groups of fewer than "
-                f"{min_size:,} rows. Look at those outliers, or try another method or a lower min_size."
-            ),
+        reason = (
+            "No cluster structure was found: each k only splits off groups of fewer than "
+            f"{min_size:,} rows. Look at those outliers, or try another method or a lower min_size."
         )
+        return 1, False, reason
     if clear := [row for row in eligible if row.silhouette > row.chance_limit]:
         best = max(clear, key=lambda row: row.silhouette - row.chance)
         return best.k, True, " ".join(praise(best, table, min_size))
     best = max(eligible, key=lambda row: np.nan_to_num(row.stability))
-    return (
-        best.k,
-        False,
-        (
-            "The data show no cluster structure: no k is clearly better separated than slices of one "
-            f"cloud with the same covariance. k = {best.k} is the most stable way to slice this "
-            f"continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud reaches up "
-            f"to {best.chance_limit:z.2f}."
-        ),
+    reason = (
+        "The data show no cluster structure: no k is clearly better separated than slices of one "
+        f"cloud with the same covariance. k = {best.k} is the most stable way to slice this "
+        f"continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud reaches up "
+        f"to {best.chance_limit:z.2f}."
     )
+    if best.silhouette > (best.chance + best.chance_limit) / 2:
+        reason += " It is a close call: clusters that overlap can look like this too."
+    return best.k, False, reason
 
 
 def praise(best: Candidate, table: list[Candidate], min_size: int) -> list[str]:

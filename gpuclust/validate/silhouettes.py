@@ -88,7 +88,7 @@ def find_widths(
     progress: Progress = no_progress,
 ) -> HostArray:
     """Each row's silhouette under each grouping, as [grouping, row]."""
-    n, loaded = len(source), backend.load(source)  # type: ignore[type-var]
+    n, loaded = len(source), backend.load(source)
     widths, passes = np.empty((len(groupings), n)), shared_passes(groupings)
     for index, (pieces, members) in enumerate(passes):
         order, edges = order_by_label(pieces, pieces.max() + 1)

@@ -129,13 +129,26 @@ class CentroidDistance(Criterion):
         return np.sqrt(squared_radii(self.units, members)).sum()
 
     def grown(self, costs: HostArray, inside: HostArray, placed: HostArray, row: int) -> HostArray:
-        shares = inside / (np.einsum("bi->b", inside) + 1)[:, None]
-        squares, own = np.zeros(inside.shape), np.zeros(len(inside))
-        for column in self.units.offsets(placed, row).T:
-            means = np.einsum("bi,i->b", shares, column)
-            squares += np.square(column - means[:, None])
-            own += means * means
-        return np.einsum("bi,bi->b", inside, np.sqrt(squares)) + np.sqrt(own)
+        """Distances give the radii for any number of features, but cancel: a lower bound."""
+        rows, shares = np.append(placed, row), np.pad(inside, ((0, 0), (0, 1)), constant_values=1)
+        sizes = np.einsum("bi->b", shares)
+        shares /= sizes[:, None]
+        squares = shares @ in_range(self.units.between(rows, rows), 2) ** 2
+        spreads = np.einsum("bi,bi->b", shares, squares) / 2
+        squares *= 1 - 10 * self.units.rounding
+        squares -= spreads[:, None]
+        return sizes * np.einsum("bi,bi->b", shares, np.sqrt(np.maximum(squares, 0, out=squares)))
+
+    def finished(self, labels: HostArray, costs: HostArray) -> HostArray:
+        totals, columns = np.zeros(len(labels)), self.units.offsets(slice(None), 0).T
+        for cluster in range(costs.shape[1]):
+            inside, squares = labels == cluster, np.zeros(labels.shape)
+            firsts, shares = inside.argmax(axis=1), inside / inside.sum(axis=1, keepdims=True)
+            for column in columns:
+                offsets = column - column[firsts, None]  # Equal rows then cost exactly 0.
+                squares += np.square(offsets - np.einsum("bi,bi->b", shares, offsets)[:, None])
+            totals += np.einsum("bi,bi->b", inside, np.sqrt(squares))
+        return totals
 
     def exchanged(self, leaving: HostArray) -> HostArray:
         """The members' sum is convex in the centre, so its tangent is a lower bound."""

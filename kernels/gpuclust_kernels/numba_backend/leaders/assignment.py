@@ -5,18 +5,21 @@ import math
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.leaders.assignment import Assignment, as_rows
 from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.numba_backend.compiling import kernel
-from gpuclust_kernels.numba_backend.lanes import aligned_empty, at
+from gpuclust_kernels.numba_backend.lanes import aligned_empty, at, lane_count, lanes_in
 from gpuclust_kernels.numba_backend.leaders.bounds import (
     BATCH,
     CLOSE_CALL,
+    INNER,
     NEIGHBOURS,
     Bounds,
     Leaders,
     Scratch,
+    ranked,
     screen,
     search,
 )
@@ -27,64 +30,48 @@ from gpuclust_kernels.numba_backend.leaders.estimates import (
     square_between,
 )
 from gpuclust_kernels.numba_backend.tiles import cells_of
+from gpuclust_kernels.sources import Rows
 from gpuclust_kernels.threads import run_tasks
 
 CELLS_PER_TASK = 1 << 29
-MOST_ROWS_PER_TASK = 1 << 15
+FEWEST_ROWS_PER_TASK, MOST_ROWS_PER_TASK = 1 << 12, 1 << 16
+FEWEST_CELLS_FOR_BOUNDS = 1 << 16
+LONGEST_CIRCLE_ROW = 128
+"""In bytes. For longer rows, measuring neighbours one by one is quicker."""
+
 CLOSE_CELLS_AT_ONCE = 1 << 20
 
 
-class BoundedAssignment(Assignment):
+class DirectAssignment(Assignment):
+    """Measures every pair in one call, for jobs too small to repay the keeping of bounds."""
+
+    def __init__(self, backend: ArrayBackend, rows: Rows) -> None:
+        self.backend, self.rows, self.X = backend, rows, cells_of(rows)
+        self.margin = margin_for(rows.dtype, rows.n_columns)
+        self.floor = math.sqrt(np.finfo(rows.dtype).tiny)
+        self.restart()
+
     def restart(self) -> None:
-        n = len(self.rows)
-        self.labels = np.full(n, NOWHERE)
-        self.bounds = Bounds(self.labels, np.empty(n), np.empty(n))
-        self.leaders: Leaders | None = None
+        self.labels = np.full(len(self.X), NOWHERE)
 
     def assign(self, leaders: HostArray) -> Moves:
-        X, known = cells_of(self.rows), self.survey(leaders)
-        n_pairs, stride = known.panels.shape[1], len(known.units)
+        self.points, listing = np.array(leaders, order="C"), np.empty((2, len(self.X)), np.int64)
+        count = compare_all(self.X, self.points, self.labels, self.margin, self.floor, listing)
+        return self.settle_close_calls(listing[0, :count], listing[1, :count])
 
-        def work(band: slice) -> tuple[HostArray, HostArray]:
-            bounds = Bounds(*(values[band] for values in self.bounds))
-            rows, verdicts, depths = np.empty((3, band.stop - band.start), np.int64)
-            count = screen(X[band], known, bounds, rows, verdicts, depths)
-            codes, sizes = np.zeros((BATCH, 2 * n_pairs), np.int16), np.empty((BATCH, 2), "f4")
-            floors, active = np.empty((BATCH, stride), "f4"), np.empty(BATCH + 4, np.int64)
-            scratch = Scratch(codes, codes.view(np.int32), sizes, floors, active)
-            batch = np.empty((2, BATCH), np.int64)
-            count = search(X[band], known, bounds, rows[:count], verdicts, depths, batch, scratch)
-            return rows[:count] + band.start, verdicts[:count].copy()
-
-        step = min(max(CELLS_PER_TASK // leaders.size, BATCH), MOST_ROWS_PER_TASK)
-        found = run_tasks(work, spans(len(X), step) or [slice(0, 0)])
-        rows, targets = map(np.concatenate, zip(*found, strict=True))
-        close = np.flatnonzero(targets == CLOSE_CALL)
+    def settle_close_calls(self, rows: HostArray, verdicts: HostArray) -> Moves:
+        (close,) = (verdicts == CLOSE_CALL).nonzero()
         if not len(close):
-            return self.record(rows, targets)
-        points = as_rows(self.backend, self.rows, leaders)
-        for span in spans(len(close), CLOSE_CELLS_AT_ONCE // X.shape[1]):
-            targets[close[span]] = self.backend.nearest(self.rows.take(rows[close[span]]), points)[
-                1
-            ]
-        moved = targets != self.labels[rows]
-        return self.record(rows[moved], targets[moved])
-
-    def survey(self, points: HostArray) -> Leaders:
-        """Find how far the leaders drifted, their neighbours and their codes."""
-        known = self.leaders = self.leaders or blank_leaders(points)
-        k, d = points.shape
-        take_in(known, np.ascontiguousarray(points))
-        known.order[:] = (-known.drifts).argsort()
-        code = np.zeros(2 * known.panels.shape[1], np.int16)
-        encode_leaders(known, code, code.view(np.int32))
-        bands = spans(k, max((1 << 21) // (k * (d + 16)), 8))
-        run_tasks(lambda band: find_neighbours(known, band.start, band.stop), bands)
-        return known
+            return self.record(rows, verdicts)
+        points = as_rows(self.backend, self.rows, self.points)
+        for span in spans(len(close), CLOSE_CELLS_AT_ONCE // self.X.shape[1]):
+            queries = self.rows.take(rows[close[span]])
+            verdicts[close[span]] = self.backend.nearest(queries, points)[1]
+        moved = verdicts != self.labels[rows]
+        return self.record(rows[moved], verdicts[moved])
 
     def distances(self) -> HostArray:
-        assert self.leaders is not None
-        X, points, found = cells_of(self.rows), self.leaders.points, np.empty(len(self.rows))
+        X, points, found = self.X, self.points, np.empty(len(self.X))
         run_tasks(
             lambda band: measure_own(X[band], points, self.labels[band], found[band]),
             spans(len(X), (1 << 21) // (X.shape[1] + 16)),
@@ -92,25 +79,97 @@ class BoundedAssignment(Assignment):
         return found
 
 
-def blank_leaders(points: HostArray) -> Leaders:
+class BoundedAssignment(DirectAssignment):
+    def restart(self) -> None:
+        super().restart()
+        self.bounds = Bounds(self.labels, np.empty(len(self.X)), np.empty(len(self.X)))
+        self.leaders: Leaders | None = None
+
+    def assign(self, leaders: HostArray) -> Moves:
+        X = self.X
+        if len(X) * len(leaders) * (X.shape[1] + 16) <= FEWEST_CELLS_FOR_BOUNDS:
+            return super().assign(leaders)
+        known = self.survey(leaders)
+
+        def work(band: slice) -> HostArray:
+            bounds = Bounds(*(values[band] for values in self.bounds))
+            listing = np.empty((3, band.stop - band.start), np.int64)
+            count = screen(X[band], known, bounds, listing)
+            count = search(X[band], known, bounds, listing, count, blank_scratch(known))
+            listing[0, :count] += band.start
+            return listing[:2, :count].copy()
+
+        step = min(max(CELLS_PER_TASK // leaders.size, BATCH), MOST_ROWS_PER_TASK)
+        step = min(step, max(-(-len(X) // 8), FEWEST_ROWS_PER_TASK))
+        return self.settle_close_calls(*np.concatenate(run_tasks(work, spans(len(X), step)), 1))
+
+    def survey(self, points: HostArray) -> Leaders:
+        """Find how far the leaders drifted, their codes and their neighbours."""
+        (k, d), is_first = points.shape, self.leaders is None
+        known = self.leaders = self.leaders or blank_leaders(points, self.margin, self.floor)
+        self.points = known.points
+        take_in(known, np.array(points, order="C"))
+        known.order[:] = (-known.drifts).argsort()
+        code = np.zeros(2 * known.panels.shape[1], np.int16)
+        encode_leaders(known, code, code.view(np.int32))
+        if not is_first:  # Until rows have leaders, neighbours are of no use.
+            bands = spans(k, max((1 << 21) // (k * (d + 16)), 8))
+            run_tasks(lambda band: find_neighbours(known, band.start, band.stop), bands)
+        return known
+
+
+def blank_scratch(leaders: Leaders) -> Scratch:
+    codes = np.zeros((BATCH, 2 * leaders.panels.shape[1]), np.int16)
+    # An odd number of cache lines to a row keeps a column from crowding one cache set.
+    floors = aligned_empty((BATCH, (len(leaders.panels) | 1) * PANEL), np.float32)
+    active, entries = np.empty((2, 2 * BATCH), np.int64)
+    sizes = np.empty(2 * BATCH, np.float32)
+    return Scratch(codes, codes.view(np.int32), sizes, floors, active, entries)
+
+
+def blank_leaders(points: HostArray, margin: float, floor: float) -> Leaders:
     k, d = points.shape
     n_panels, some = -(-k // PANEL), np.sort(points[:: max(k // 32, 1)], axis=0)
-    origin = some[len(some) // 2]  # Codes are the more precise, the nearer rows are to it.
+    n_circles = k if d * points.itemsize <= LONGEST_CIRCLE_ROW else 0
+    middle = some[len(some) // 4 : len(some) - len(some) // 4]
     return Leaders(
         points=np.array(points, order="C"),
         drifts=np.empty(k),
         neighbours=np.empty((k, NEIGHBOURS + 1), np.int64),
         gaps=np.empty((k, NEIGHBOURS + 1)),
         local_drifts=np.empty(k),
+        circles=aligned_empty((n_circles, d, lanes_in(points.dtype)), points.dtype),
         order=np.empty(k, np.int64),
         panels=aligned_empty((n_panels, (d + 1) // 2, PANEL), np.int32),
         units=np.zeros(n_panels * PANEL, np.float32),
         squares=np.full(n_panels * PANEL, np.inf, np.float32),
-        origin=origin,
+        origin=middle.mean(axis=0),  # Codes are the more precise, the nearer rows are to it.
         shrink=1 / min(max(float(some[-1].max()) - float(some[0].min()), 1e-10), 1e150),
-        margin=margin_for(points.dtype, d),
-        floor=math.sqrt(np.finfo(points.dtype).tiny),
+        margin=margin,
+        floor=floor,
     )
+
+
+@kernel
+def compare_all(
+    X: HostArray,
+    points: HostArray,
+    labels: HostArray,
+    margin: float,
+    floor: float,
+    listing: HostArray,
+) -> int:
+    (n, d), count = X.shape, 0
+    for row in range(n):
+        best, second = (np.inf, CLOSE_CALL), np.inf
+        for j in range(len(points)):
+            best, second = ranked(
+                best, second, square_between(at(X, row * d), at(points, j * d), d), j
+            )
+        is_clear = (np.sqrt(best[0]) * margin + floor) * margin < np.sqrt(second)
+        listing[0, count], listing[1, count] = row, best[1] if is_clear else CLOSE_CALL
+        count += not is_clear or best[1] != labels[row]
+    return count
 
 
 @kernel
@@ -140,26 +199,29 @@ def find_neighbours(leaders: Leaders, first: int, last: int) -> None:
     k, d = points.shape
     for own in range(first, last):
         for place in range(NEIGHBOURS + 1):
-            gaps[own, place], neighbours[own, place] = np.inf, NOWHERE
+            gaps[own, place], neighbours[own, place] = np.inf, own
     for other in range(k):
         for own in range(first, last):
-            square, place = (
-                square_between(at(points, own * d), at(points, other * d), d),
-                NEIGHBOURS,
-            )
-            if square < gaps[own, place] and other != own:
+            square = square_between(at(points, own * d), at(points, other * d), d)
+            if square < gaps[own, NEIGHBOURS] and other != own:
+                place = NEIGHBOURS
                 while place and square < gaps[own, place - 1]:
                     gaps[own, place] = gaps[own, place - 1]
                     neighbours[own, place] = neighbours[own, place - 1]
                     place -= 1
                 gaps[own, place], neighbours[own, place] = square, other
     for own in range(first, last):
-        drift = 0.0
-        for place in range(NEIGHBOURS + 1):
+        leaders.local_drifts[own] = 0.0
+        for place in range(INNER):
+            drift = leaders.drifts[neighbours[own, place]]
+            leaders.local_drifts[own] = max(leaders.local_drifts[own], drift)
+        for place in range(NEIGHBOURS, -1, -1):
             gaps[own, place] = min(np.sqrt(gaps[own, place]) / leaders.margin, 1 / leaders.floor)
-            if place < NEIGHBOURS and neighbours[own, place] != NOWHERE:
-                drift = max(drift, leaders.drifts[neighbours[own, place]])
-        leaders.local_drifts[own] = drift
+            neighbours[own, place] = neighbours[own, place - 1] if place else own
+        for place in range(lane_count(points) if len(leaders.circles) else 0):
+            for j in range(d):
+                member = neighbours[own, place]
+                leaders.circles[own, j, place] = points[member, j] if place < k else np.inf
 
 
 @kernel

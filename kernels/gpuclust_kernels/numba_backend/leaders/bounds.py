@@ -4,7 +4,7 @@ A row keeps an upper bound on the distance to its leader, and a lower bound for 
 they cross, it tries its leader's neighbours, or else the leaders that moved far enough to matter.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -16,6 +16,9 @@ from gpuclust_kernels.numba_backend.lanes import (
     at,
     at_most,
     inline_formula,
+    keep_rolled,
+    lane,
+    lane_count,
     lane_min,
     lesser,
     load,
@@ -26,6 +29,7 @@ from gpuclust_kernels.numba_backend.lanes import (
 )
 from gpuclust_kernels.numba_backend.leaders.estimates import (
     PANEL,
+    add_square,
     code_products,
     encode,
     least_square,
@@ -33,12 +37,16 @@ from gpuclust_kernels.numba_backend.leaders.estimates import (
     square_between,
 )
 
-NEIGHBOURS = 10
+NEIGHBOURS = 15
+INNER = 7
+"""Only the drift of this many neighbours wears a lower bound down. The rest are too far."""
+
 BATCH = 64
 
 CLOSE_CALL = NOWHERE
 """The verdict on a row that only the metric's own arithmetic and the tie rule can place."""
 
+greater = inline_formula(lambda xp, a, b: xp.maximum(a, b))
 lesser_above = inline_formula(
     lambda xp, least, values, limit: xp.minimum(least, xp.where(values <= limit, xp.inf, values))
 )
@@ -49,9 +57,10 @@ class Leaders(NamedTuple):
 
     points: HostArray
     drifts: HostArray
-    neighbours: HostArray  # Nearest first. The last one only bounds all the rest.
-    gaps: HostArray
-    local_drifts: HostArray  # The largest among the neighbours.
+    neighbours: HostArray  # Each leader itself, then the others from the nearest.
+    gaps: HostArray  # To those others, and to one more that bounds all the rest.
+    local_drifts: HostArray  # The largest among the inner neighbours.
+    circles: HostArray  # For short rows, a panel of each leader and its nearest neighbours.
     order: HostArray
     panels: HostArray
     units: HostArray
@@ -76,67 +85,102 @@ class Scratch(NamedTuple):
     sizes: HostArray
     floors: HostArray
     active: HostArray
+    entries: HostArray  # Each row's place in the list, and its depth.
 
 
 @kernel
-def screen(
-    X: HostArray,
-    leaders: Leaders,
-    bounds: Bounds,
-    rows: HostArray,
-    verdicts: HostArray,
-    depths: HostArray,
-) -> int:
+def screen(X: HostArray, leaders: Leaders, bounds: Bounds, listing: HostArray) -> int:
     """List the rows whose bounds cross. Each gets a verdict, or a number of panels to search."""
-    labels, upper, lower = bounds
-    d, gaps, margin, drifts = X.shape[1], leaders.gaps, leaders.margin, leaders.drifts
-    largest, n_panels, count = drifts[leaders.order[0]], len(leaders.panels), 0
+    labels, upper, lower = at(bounds.labels, 0), at(bounds.upper, 0), at(bounds.lower, 0)
+    (rows, verdicts, depths), drifts = columns_of(listing), at(leaders.drifts, 0)
+    d, largest, count = X.shape[1], drifts[leaders.order[0]], 0
+    if labels[0] == NOWHERE:
+        for row in range(len(X)):
+            rows[row], depths[row] = row, len(leaders.panels)
+        return len(X)
     for row in range(len(X)):
-        own = labels[row]
-        rows[count] = row
-        if own == NOWHERE:
-            count += 1
-            continue
-        high = upper[row] + drifts[own]
-        low = moved_lower(leaders, own, high, lower[row], largest)
-        upper[row] = high
+        upper[row] = high = upper[row] + drifts[labels[row]]
+        low = moved_lower(leaders, labels[row], high, lower[row], largest)
         lower[row] = low if high < low else lower[row]
+        rows[count] = row
         count += not high < low
     for i in range(count):
-        row = rows[i]
-        prefetch(X, rows[min(i + 8, count - 1)] * d)
+        ahead, row = rows[min(i + 12, count - 1)], rows[i]
+        for j in range(0, min(d, 8 * lane_count(X)), lane_count(X)):
+            prefetch(X, ahead * d + j)
         x, own = at(X, row * d), labels[row]
         verdicts[i], depths[i] = own, 0
-        if own == NOWHERE:
-            depths[i] = n_panels
-            continue
-        square = square_between(x, at(leaders.points, own * d), d)
-        upper[row] = high = np.sqrt(square) * margin + leaders.floor
+        if len(leaders.circles):
+            square, best, second, gap = search_circle(leaders, x, d, own)
+            high = np.sqrt(square) * leaders.margin + leaders.floor
+            if 2 * high < gap:
+                verdicts[i] = judge(leaders, bounds, row, best, second, gap - high)
+                continue
+        else:
+            square = square_between(x, at(leaders.points, own * d), d)
+        upper[row] = high = np.sqrt(square) * leaders.margin + leaders.floor
         low = moved_lower(leaders, own, high, lower[row], largest)
         if high < low:
             lower[row] = low
-        elif 2 * high < gaps[own, NEIGHBOURS]:
-            best, second, place = (square, own), np.inf, 0
-            while place < NEIGHBOURS and max(gaps[own, place] - high, 0) ** 2 < second:
-                other = leaders.neighbours[own, place]
-                if other == NOWHERE:
-                    break
-                found = square_between(x, at(leaders.points, other * d), d)
-                best, second = ranked(best, second, found, other)
-                place += 1
-            verdicts[i] = judge(leaders, bounds, row, best, second, gaps[own, place] - high)
+        elif 2 * high < at(leaders.gaps, own * (NEIGHBOURS + 1))[NEIGHBOURS]:
+            best, second, gap = search_neighbours(leaders, x, d, own, square, high)
+            verdicts[i] = judge(leaders, bounds, row, best, second, gap - high)
         else:
-            depth = 1
-            while depth < n_panels and not high < lower[row] - drifts[leaders.order[depth * PANEL]]:
-                depth += 1
+            depth, order = 1, at(leaders.order, 0)
+            for panel in range(1, len(leaders.panels)):
+                keep_rolled()
+                depth += not high < lower[row] - drifts[order[panel * PANEL]]
             depths[i] = depth
     return count
 
 
 @inlined
+def columns_of(listing: HostArray) -> tuple[Pointer, Pointer, Pointer]:
+    """The listed rows, their verdicts and their depths."""
+    return at(listing, 0), at(listing, listing.shape[1]), at(listing, 2 * listing.shape[1])
+
+
+@inlined
 def moved_lower(leaders: Leaders, own: int, high: float, low: float, largest: float) -> float:
-    by_neighbours = min(low - leaders.local_drifts[own], leaders.gaps[own, NEIGHBOURS] - high)
-    return max(low - largest, by_neighbours, leaders.gaps[own, 0] - high)
+    gaps = at(leaders.gaps, own * (NEIGHBOURS + 1))
+    by_neighbours = lesser(low - at(leaders.local_drifts, own)[0], gaps[INNER] - high)
+    return greater(greater(low - largest, by_neighbours), gaps[0] - high)
+
+
+@inlined
+def search_circle(leaders: Leaders, x: Pointer, d: int, own: int) -> Any:
+    """The square to the leader, the two least in its circle, and its gap to the others."""
+    width, squares = lane_count(x), splat(x, 0)
+    for j in range(d):
+        keep_rolled()
+        squares = add_square(squares, x[j], load(leaders.circles, (own * d + j) * width))
+    least = lane_min(squares)
+    equal = at_most(squares, least)
+    second = least if equal & (equal - 1) else lane_min(lesser_above(np.inf, squares, least))
+    table, place = own * (NEIGHBOURS + 1), lowest_bit(equal)
+    best = np.float64(least), at(leaders.neighbours, table)[place]
+    return (
+        np.float64(lane(squares, 0)),
+        best,
+        np.float64(second),
+        at(leaders.gaps, table)[width - 1],
+    )
+
+
+@inlined
+def search_neighbours(
+    leaders: Leaders, x: Pointer, d: int, own: int, square: float, high: float
+) -> Any:
+    """The two least squares, and the leader's gap to those too far to change them."""
+    table = own * (NEIGHBOURS + 1)
+    gaps, others = at(leaders.gaps, table), at(leaders.neighbours, table + 1)
+    best, second, place = (square, own), np.inf, 0
+    n_others = min(NEIGHBOURS, len(leaders.points) - 1)
+    while place < n_others and greater(gaps[place] - high, 0) ** 2 < second:
+        found = square_between(x, at(leaders.points, others[place] * d), d)
+        best, second = ranked(best, second, found, others[place])
+        place += 1
+    return best, second, gaps[place]
 
 
 @inlined
@@ -144,7 +188,7 @@ def ranked(
     best: tuple[float, int], second: float, square: float, leader: int
 ) -> tuple[tuple[float, int], float]:
     winner = leader if square < best[0] else best[1]
-    return (min(square, best[0]), winner), min(second, max(square, best[0]))
+    return (lesser(square, best[0]), winner), lesser(second, greater(square, best[0]))
 
 
 @inlined
@@ -153,72 +197,76 @@ def judge(
 ) -> int:
     """Set a row's bounds from its two least squares and a bound on the unmeasured leaders."""
     high = np.sqrt(best[0]) * leaders.margin + leaders.floor
-    low = min(np.sqrt(second) / leaders.margin, rest, 1 / leaders.floor)
-    bounds.upper[row], bounds.lower[row] = (high, low) if high < low else (np.inf, 0.0)
+    low = lesser(lesser(np.sqrt(second) * (1 / leaders.margin), rest), 1 / leaders.floor)
+    upper, lower = at(bounds.upper, 0), at(bounds.lower, 0)
+    upper[row], lower[row] = (high, low) if high < low else (np.inf, 0.0)
     return best[1] if high < low else CLOSE_CALL
 
 
 @kernel
 def search(
-    X: HostArray,
-    leaders: Leaders,
-    bounds: Bounds,
-    rows: HostArray,
-    verdicts: HostArray,
-    depths: HostArray,
-    batch: HostArray,
-    scratch: Scratch,
+    X: HostArray, leaders: Leaders, bounds: Bounds, listing: HostArray, count: int, scratch: Scratch
 ) -> int:
     """Finish what `screen` listed, and keep only the rows whose verdict is not their label."""
-    (d, stride), size = (X.shape[1], scratch.floors.shape[1]), 0
-    for i in range(len(rows)):
-        if depths[i]:
-            x, code = at(X, rows[i] * d), at(scratch.codes, size * scratch.codes.shape[1])
-            unit, square = encode(x, at(leaders.origin, 0), d, leaders.shrink, code)
-            scratch.sizes[size, 0], scratch.sizes[size, 1] = unit, square
-            batch[0, size], batch[1, size] = i, depths[i]
-            size += 1
-        if size == BATCH or i == len(rows) - 1:
-            estimate(leaders, scratch, at(batch, BATCH), size)
-            for slot in range(size):
-                entry, floors = batch[0, slot], at(scratch.floors, slot * stride)
-                verdicts[entry] = decide(X, leaders, bounds, rows[entry], floors, depths[entry])
-            size = 0
-    count = 0
-    for i in range(len(rows)):
+    (rows, verdicts, depths), d, i = columns_of(listing), X.shape[1], 0
+    entries, sizes = at(scratch.entries, 0), at(scratch.sizes, 0)
+    while i < count:
+        size = 0
+        while i < count and size < BATCH:
+            entries[size], entries[BATCH + size] = i, depths[i]
+            size += depths[i] > 0
+            i += 1
+        for slot in range(size):
+            x, origin = at(X, rows[entries[slot]] * d), at(leaders.origin, 0)
+            code = at(scratch.codes, slot * scratch.codes.shape[1])
+            sizes[2 * slot], sizes[2 * slot + 1] = encode(x, origin, d, leaders.shrink, code)
+        estimate(leaders, scratch, at(entries, BATCH), size)
+        for slot in range(size):
+            entry, floors = entries[slot], at(scratch.floors, slot * scratch.floors.shape[1])
+            verdicts[entry] = decide(X, leaders, bounds, rows[entry], floors, depths[entry])
+    kept, labels = 0, at(bounds.labels, 0)
+    for i in range(count):
         row, verdict = rows[i], verdicts[i]
-        rows[count], verdicts[count] = row, verdict
-        count += (verdict != bounds.labels[row]) | (verdict == CLOSE_CALL)
-    return count
+        rows[kept], verdicts[kept] = row, verdict
+        kept += (verdict != labels[row]) | (verdict == CLOSE_CALL)
+    return kept
 
 
 @helper
 def estimate(leaders: Leaders, scratch: Scratch, depths: Pointer, size: int) -> None:
     """Fill in `floors`, a panel at a time so that it stays in the cache."""
-    pairs, active, n_pairs = scratch.pairs, scratch.active, scratch.pairs.shape[1]
-    error, stride = product_error(2 * n_pairs), scratch.floors.shape[1]
+    pairs, active, n_pairs = at(scratch.pairs, 0), at(scratch.active, 0), scratch.pairs.shape[1]
+    error, stride, count = product_error(2 * n_pairs), scratch.floors.shape[1], size
+    for slot in range(size):
+        active[slot] = slot
     for panel in range(len(leaders.panels)):
-        count = 0
-        for slot in range(size):
-            active[count] = slot
+        before, count = count, 0
+        for i in range(before):
+            active[count] = slot = active[i]
             count += depths[slot] > panel
         if not count:
             return
         active[count] = active[count + 1] = active[count + 2] = active[count - 1]
-        units, squares = load(leaders.units, panel * PANEL), load(leaders.squares, panel * PANEL)
+        columns = at(leaders.units, panel * PANEL), at(leaders.squares, panel * PANEL)
+        sizes, floors = at(scratch.sizes, 0), at(scratch.floors, panel * PANEL)
         for first in range(0, count, 4):
-            slots = at(active, first)
+            a, b, c, d = active[first], active[first + 1], active[first + 2], active[first + 3]
             codes = (
-                at(pairs, slots[0] * n_pairs),
-                at(pairs, slots[1] * n_pairs),
-                at(pairs, slots[2] * n_pairs),
-                at(pairs, slots[3] * n_pairs),
+                at(pairs, a * n_pairs),
+                at(pairs, b * n_pairs),
+                at(pairs, c * n_pairs),
+                at(pairs, d * n_pairs),
             )
             products = code_products(codes, at(leaders.panels, panel * n_pairs * PANEL), n_pairs)
-            for i in range(4):
-                unit, square = scratch.sizes[slots[i], 0], scratch.sizes[slots[i], 1]
-                floors = least_square(products[i], error, unit, square, units, squares)
-                store(scratch.floors, slots[i] * stride + panel * PANEL, floors)
+            store(floors, a * stride, floors_of(products[0], error, at(sizes, 2 * a), columns))
+            store(floors, b * stride, floors_of(products[1], error, at(sizes, 2 * b), columns))
+            store(floors, c * stride, floors_of(products[2], error, at(sizes, 2 * c), columns))
+            store(floors, d * stride, floors_of(products[3], error, at(sizes, 2 * d), columns))
+
+
+@inlined
+def floors_of(products: Any, error: float, size: Pointer, columns: Any) -> Any:
+    return least_square(products, error, size[0], size[1], load(columns[0], 0), load(columns[1], 0))
 
 
 @inlined
@@ -226,20 +274,22 @@ def decide(
     X: HostArray, leaders: Leaders, bounds: Bounds, row: int, floors: Pointer, depth: int
 ) -> int:
     """Measure the leaders whose floors leave them a chance."""
-    d, order, own, end = X.shape[1], leaders.order, bounds.labels[row], depth * PANEL
-    x, least = at(X, row * d), splat(floors, np.inf)
-    if own == NOWHERE or depth == len(leaders.panels):
+    d, order, end = X.shape[1], at(leaders.order, 0), depth * PANEL
+    x, own, least = at(X, row * d), at(bounds.labels, row)[0], splat(floors, np.inf)
+    if depth == len(leaders.panels):
         for first in range(0, end, PANEL):
+            keep_rolled()
             least = lesser(least, load(floors, first))
-        lowest, place = lane_min(least), 0
-        for first in range(0, end, PANEL):
-            equal = at_most(load(floors, first), lowest)
-            place = first + lowest_bit(equal | 1 << PANEL) if equal else place
+        lowest, place = lane_min(least), lowest_bit(at_most(least, lane_min(least)))
+        for other in range(place, end, PANEL):
+            keep_rolled()
+            place = other if floors[other] == lowest else place
         own, rest = order[place], np.inf
+        floors[place] = np.inf
     else:
         rest = bounds.lower[row] - leaders.drifts[order[end]]
     best, second = (square_between(x, at(leaders.points, own * d), d), own), np.inf
-    limit = min(best[0] * leaders.shrink * leaders.shrink * leaders.margin**4 * 1.000001, 1e37)
+    limit = lesser(best[0] * leaders.shrink * leaders.shrink * leaders.margin**4 * 1.000001, 1e37)
     least = splat(floors, np.inf)
     for first in range(0, end, PANEL):
         least = lesser_above(least, load(floors, first), limit)
@@ -250,5 +300,5 @@ def decide(
                 found = square_between(x, at(leaders.points, other * d), d)
                 best, second = ranked(best, second, found, other)
             close &= close - 1
-    rest = min(rest, np.sqrt(np.float64(lane_min(least))) / leaders.shrink / leaders.margin)
+    rest = lesser(rest, np.sqrt(np.float64(lane_min(least))) / (leaders.shrink * leaders.margin))
     return judge(leaders, bounds, row, best, second, rest)

@@ -13,7 +13,8 @@ from numba.extending import intrinsic
 
 from gpuclust_kernels.formulas.distances import squared_step
 from gpuclust_kernels.formulas.metric import Parameters
-from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.compiling import inlined
+from gpuclust_kernels.numba_backend.emitting import Emitter
 from gpuclust_kernels.numba_backend.lanes import (
     INT32,
     Lanes,
@@ -56,23 +57,43 @@ def square_between(x: Pointer, y: Pointer, d: int) -> float:
     return total
 
 
-@helper
+@intrinsic
+def store_rounded(typing: Any, code: Any, index: Any, values: Any) -> Any:
+    """Store each lane as the nearest int16."""
+
+    def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
+        emitter = Emitter(builder, args[2].type)
+        whole = builder.fptosi(emitter.intrinsic("rint", args[2]), emitter.int32)
+        shorts = builder.trunc(whole, emitter.integers(16))
+        address = builder.bitcast(builder.gep(args[0], [args[1]]), shorts.type.as_pointer())
+        builder.store(shorts, address, align=1)
+
+    return types.void(code, types.int64, values), emit
+
+
+stretched = inline_formula(lambda xp, x, origin, stretch: (x - origin) * stretch)
+
+
+@inlined
 def encode(x: Pointer, origin: Pointer, d: int, shrink: float, code: Pointer) -> tuple[Any, Any]:
     """Code `(x - origin) * shrink`. Returns the code's unit, and a floor for the squared length."""
-    square = square_between(x, origin, d)
+    square, width = square_between(x, origin, d), lane_count(x)
     shrunk = square * shrink * shrink
     if not (1e-24 < shrunk < 1e30 and square > 1e-30):
         return 0.0, UNCODED
     stretch = CODE_LENGTH / np.sqrt(square)
-    for j in range(d):
-        code[j] = np.int32(np.rint((x[j] - origin[j]) * stretch))
+    for j in range(0, d - d % width, width):
+        store_rounded(code, j, stretched(load(x, j), load(origin, j), stretch))
+    for j in range(d - d % width, d):
+        keep_rolled()
+        code[j] = np.int32(np.rint(stretched(x[j], origin[j], stretch)))
     return shrink / stretch, shrunk * (1 - (d / 8 + 40) * 1.2e-7)
 
 
 @inlined
 def product_error(d: int) -> float:
     """How far the product of two codes can lie from that of the rows, in the codes' units."""
-    rounding = 0.51 * np.sqrt(d)
+    rounding = 0.52 * np.sqrt(d)
     return rounding * (2.02 * CODE_LENGTH + rounding)
 
 

@@ -16,10 +16,13 @@ from gpuclust_kernels.numba_backend.lanes import (
     at,
     below,
     inline_formula,
-    keep_rolled,
     lane_count,
+    lane_sum,
+    lanes_in,
     load,
     load_doubles,
+    prefetch,
+    splat,
     store,
 )
 from gpuclust_kernels.numba_backend.leaders.estimates import margin_for, square_between
@@ -40,6 +43,7 @@ BLOCK = 256
 BATCH = 32
 MOST_CANDIDATES = 16
 
+add_product = inline_formula(lambda xp, total, a, b: total + a * b)
 add_saving = inline_formula(
     lambda xp, total, weight, cost, offer: total + weight * leaders.saving(xp, cost, offer)
 )
@@ -72,7 +76,8 @@ class PrunedSeeding(Seeding):
 
         def work(band: slice) -> HostArray:
             totals, rows = np.zeros(MOST_CANDIDATES), np.empty(band.stop - band.start, np.int64)
-            cells, tile = np.empty((BATCH, X.shape[1]), X.dtype), np.zeros((BATCH, 16), X.dtype)
+            cells = np.empty(BATCH * X.shape[1] + lanes_in(X.dtype), X.dtype)
+            tile = np.zeros((BATCH, MOST_CANDIDATES), X.dtype)
             scratch = rows, cells, tile
             weigh(
                 self.gauge, self.state, band.start, panels, len(candidates), safe, scratch, totals
@@ -83,10 +88,12 @@ class PrunedSeeding(Seeding):
 
     def accept(self, choice: int) -> None:
         row, owner = int(self.candidates[choice]), len(self.chosen)
-        run_tasks(
-            lambda band: take_offers(self.state, band.start, band.stop, choice, row, owner),
-            self.bands,
-        )
+
+        def work(band: slice) -> None:
+            listing = np.empty(band.stop - band.start, np.int64)
+            take_offers(self.state, band.start, listing, choice, row, owner)
+
+        run_tasks(work, self.bands)
         self.chosen.append(row)
 
     def draw(self, fractions: HostArray) -> HostArray | None:
@@ -122,41 +129,56 @@ def weigh(
     scratch: tuple[HostArray, HostArray, HostArray],
     totals: HostArray,
 ) -> None:
-    (rows, cells, tile), d, count = scratch, state.X.shape[1], 0
-    for row in range(start, start + len(rows)):
-        rows[count], state.offers[row] = row, 0
-        count += state.squares[row] > safe[state.owners[row]]
+    (listing, cells, tile), d, count = scratch, state.X.shape[1], 0
+    rows, weights, squares = at(listing, 0), at(state.weights, 0), at(state.squares, 0)
+    owners, offers, limits = at(state.owners, 0), at(state.offers, 0), at(safe, 0)
+    for row in range(start, start + len(listing)):
+        rows[count], offers[row] = row, 0
+        count += squares[row] > limits[owners[row]]
     for first in range(0, count, BATCH):
-        size = min(BATCH, count - first)
+        size, width = min(BATCH, count - first), lane_count(cells)
         for i in range(size):
             x, to = at(state.X, rows[first + i] * d), at(cells, i * d)
-            whole = d - d % lane_count(x)
-            for j in range(0, whole, lane_count(x)):
-                store(to, j, load(x, j))
-            for j in range(whole, d):
-                keep_rolled()
-                to[j] = x[j]
-        n_filled = panels.shape[0] * panels.shape[2]
+            ahead = at(state.X, rows[min(first + i + BATCH, count - 1)] * d)
+            # Whole vectors are quicker, and the next row overwrites what spills past this one.
+            if rows[first + i] * d + d + width <= state.X.size:
+                for j in range(0, d, width):
+                    prefetch(ahead, j)
+                    store(to, j, load(x, j))
+            else:
+                for j in range(d):
+                    to[j] = x[j]
+        n_filled = panels.shape[0] * width
         measure_tile(gauge, at(cells, 0), size, at(panels, 0), n_filled, at(tile, 0), tile.shape[1])
         for j in range(0, n_candidates, lane_count(totals)):
             sums = load(totals, j)
             for i in range(size):
-                row, offers = rows[first + i], load_doubles(tile, i * tile.shape[1] + j)
-                sums = add_saving(sums, state.weights[row], state.squares[row], offers)
-                state.offers[row] |= below(offers, state.squares[row]) << j
+                row, found = rows[first + i], load_doubles(tile, i * MOST_CANDIDATES + j)
+                sums = add_saving(sums, weights[row], squares[row], found)
+                offers[row] |= below(found, squares[row]) << j
             store(totals, j, sums)
 
 
 @kernel
-def take_offers(state: Costs, start: int, stop: int, choice: int, leader: int, owner: int) -> None:
-    X, d = state.X, state.X.shape[1]
+def take_offers(
+    state: Costs, start: int, listing: HostArray, choice: int, leader: int, owner: int
+) -> None:
+    X, d, stop, count = state.X, state.X.shape[1], start + len(listing), 0
+    rows, weights, squares = at(listing, 0), at(state.weights, 0), at(state.squares, 0)
+    for row in range(start, stop):
+        rows[count] = row
+        count += at(state.offers, row)[0] >> choice & 1
+    for i in range(count):
+        prefetch(X, rows[min(i + 8, count - 1)] * d)
+        squares[rows[i]] = square_between(at(X, rows[i] * d), at(X, leader * d), d)
+        state.owners[rows[i]] = owner
     for first in range(start, stop, BLOCK):
-        total = 0.0
-        for row in range(first, min(first + BLOCK, stop)):
-            if state.offers[row] >> choice & 1:
-                state.squares[row] = square_between(at(X, row * d), at(X, leader * d), d)
-                state.owners[row] = owner
-            total += state.weights[row] * state.squares[row]
+        last, width, sums = min(first + BLOCK, stop), lane_count(weights), splat(weights, 0)
+        for row in range(first, last - last % width, width):
+            sums = add_product(sums, load(weights, row), load(squares, row))
+        total = lane_sum(sums)
+        for row in range(last - last % width, last):
+            total += weights[row] * squares[row]
         state.block_sums[first // BLOCK] = total
 
 

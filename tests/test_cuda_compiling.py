@@ -7,6 +7,7 @@ import pytest
 from cuda_host.emulator import lacking
 from cuda_host.formulas import MIXED
 from gpuclust_kernels.cuda_backend import translating
+from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
 from gpuclust_kernels.cuda_backend.templates import (
     FOLDER,
     ONE_QUERY_TILE,
@@ -30,6 +31,8 @@ VARIANTS = {
     "fill_symmetric": [constants(SIDE=32)],
     "merge_centroids": [translating.centroid_merge_code(LINKAGES["ward"].form)],
     "merge_rows": [translating.linkage_code(LINKAGES["ward"])],
+    "move_rows": [MOVING_CODE],
+    "nearest_rivals": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "nearest_centroids": [tile + CENTROID_CODE for tile in TILES],
     "nearest_in_matrix": TILES,
     "nearest_of_shares": [constants(ACROSS=32)],

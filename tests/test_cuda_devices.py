@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from gpuclust import cdist, linkage, pdist, squareform
+from gpuclust import cdist, kleaders, linkage, pdist, squareform
 from gpuclust_kernels.arrays import on_gpu, to_host
 from gpuclust_kernels.cuda_backend import launcher
 from gpuclust_kernels.errors import BackendUnavailableError
@@ -106,6 +106,16 @@ def test_linkage_from_every_form(to_device, method):
 def test_duplicates_collapse_on_the_device(to_device):
     rows = np.random.default_rng(0).integers(3, size=(2000, 4))
     assert_allclose(linkage(to_device(rows), "ward"), linkage(rows, "ward", backend="numpy"))
+
+
+@gpu
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev"])
+def test_leaders_stay_in_the_callers_library(to_device, metric):
+    found = kleaders(to_device(X), 4, metric=metric)
+    expected = kleaders(X, 4, metric=metric, backend="numpy")
+    assert on_gpu(found.labels) and on_gpu(found.leaders)
+    assert_array_equal(to_host(found.labels), expected.labels)
+    assert_array_equal(to_host(found.predict(to_device(X))), expected.labels)
 
 
 @gpu

@@ -1,5 +1,6 @@
 """The CUDA kernels at the edges of their tiles, launches and tie rule."""
 
+import math
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
@@ -11,6 +12,7 @@ from scipy.spatial import distance
 from cuda_host.formulas import EVERY_OPERATION, MIXED
 from gpuclust import cdist, linkage, pdist
 from gpuclust_kernels import forest
+from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves, grids_for
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.cuda_backend.backend import FEWEST_ROWS_TO_COMPILE
 from gpuclust_kernels.errors import NonFiniteDistanceError
@@ -151,6 +153,34 @@ def test_gather_and_scatter(cuda, shape, dtype):
     restored = cuda.xp.zeros_like(taken)
     cuda.put(restored, order, taken)
     assert_array_equal(to_host(restored), values)
+
+
+@both_dtypes
+def test_sums_by_label_are_exact_after_rows_come_and_go(cuda, dtype):
+    X, weights = normal(300, 5, dtype=dtype), np.abs(normal(300)) + 0.1
+    before, after = np.random.default_rng(0).integers(4, size=(2, 300))
+    grids, moved = grids_for(8, 1e-30, weights), np.flatnonzero(before != after)
+    totals = cuda.asarray(np.zeros((len(grids.shifters), 4, 6)))
+    for moves in (
+        Moves(np.arange(300), np.full(300, NOWHERE), before),
+        Moves(moved, before[moved], after[moved]),
+    ):
+        cuda.move_rows(totals, cuda.asarray(X), weights, moves, grids)
+    terms = np.column_stack([X, np.full(300, grids.unit)]) * weights[:, None]
+    expected = [[math.fsum(column) for column in terms[after == label].T] for label in range(4)]
+    assert_array_equal(np.apply_along_axis(math.fsum, 0, to_host(totals)), expected)
+
+
+@pytest.mark.parametrize("shape", [(3, 300), (130, 1), (130, 70)])
+def test_rivals_leave_out_each_rows_own_leader(launching, shape):
+    (n, k), random = shape, np.random.default_rng(0)
+    X, leaders, labels = grid_points(n), grid_points(k), random.integers(k, size=n)
+    factors, distances = random.choice([0.5, 1.0], k), distance.cdist(X, leaders)
+    found = launching.rivals(rows_on(launching, X), rows_on(launching, leaders), labels, factors)
+    others = np.where(labels[:, None] == np.arange(k), np.inf, distances * factors)
+    assert_array_equal(found.own, distances[np.arange(n), labels])
+    assert_array_equal(found.other, others.min(axis=1))
+    assert_array_equal(found.labels, others.argmin(axis=1) if k > 1 else GONE)
 
 
 def test_scatter_columns(cuda):

@@ -31,6 +31,8 @@ using namespace cuda_math;
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 
+static inline void atomicAdd(double* total, double term) { *total += term; }
+
 namespace host {
 
 // Types by NumPy's names, for the launcher to check its arguments against.

@@ -9,6 +9,9 @@ from gpuclust_kernels import duplicates
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import AnySource, ArrayBackend, Loop
 from gpuclust_kernels.array_backend.clusters import CentroidClusters
+from gpuclust_kernels.array_backend.leaders.assignment import Rivals
+from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
+from gpuclust_kernels.cuda_backend import leaders as leader_kernels
 from gpuclust_kernels.cuda_backend import merging, pairwise, searching
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
@@ -23,7 +26,7 @@ FEWEST_ROWS_TO_COMPILE = 20_000
 
 class CudaBackend(ArrayBackend):
     name = "cupy"
-    cells_per_band = 1 << 24
+    cells_per_band = 1 << 23
     centroid_clusters = merging.DeviceCentroids
 
     def __init__(self, gpu: Launcher) -> None:
@@ -119,6 +122,16 @@ class CudaBackend(ArrayBackend):
 
     def prefers_matrix(self, source: Source, job: Job) -> bool:
         return False
+
+    # Leaders
+
+    def move_rows(
+        self, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
+    ) -> None:
+        leader_kernels.move_rows(self.gpu, totals, X, weights, moves, grids)
+
+    def rivals(self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray) -> Rivals:
+        return leader_kernels.find_rivals(self.gpu, rows, leaders, labels, factors)
 
 
 def open_backend(data: Any) -> CudaBackend:

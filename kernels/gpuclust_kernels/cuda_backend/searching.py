@@ -35,13 +35,14 @@ class Heights(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Who searches among whom. Positions ascend, and None stands for all, or for no tags."""
+    """Who searches among whom. Positions ascend; None stands for all, or for no tags."""
 
     n_queries: int
     n_targets: int
     queries: Array = None
     targets: Array = None
-    tags: Array = None
+    query_tags: Array = None
+    target_tags: Array = None
     lower_only: bool = False
 
 
@@ -76,7 +77,7 @@ def search(gpu: Launcher, source: Heights, scope: Scope) -> tuple[Array, Array]:
         n_shares = max(min(gpu.busy_blocks // tiles_down, tiles_across), 1)
         found = results if n_shares == 1 else neighbour_arrays(gpu, count * n_shares)
         sides = scope.queries, band.start, band.stop, scope.targets, scope.n_targets
-        rule = scope.tags, scope.lower_only, n_shares
+        rule = scope.query_tags, scope.target_tags, scope.lower_only, n_shares
         gpu.launch_checked(kernel, tiles_down * n_shares, *source.arguments, *sides, *rule, *found)
         if n_shares > 1:
             gpu.launch_threads(pick, count * THREADS_PER_PICK, *found, count, n_shares, *results)
@@ -91,6 +92,6 @@ def search_eligible(
     gpu: Launcher, source: Heights, queries: HostArray, eligible: Eligible
 ) -> Neighbours:
     present = np.flatnonzero(eligible.tags != GONE)  # Absorbed clusters cost nothing.
-    lists = map(gpu.upload, (queries, present, eligible.tags))
-    scope = Scope(len(queries), len(present), *lists)._replace(lower_only=eligible.lower_only)
+    lists, tags = (gpu.upload(queries), gpu.upload(present)), gpu.upload(eligible.tags)
+    scope = Scope(len(queries), len(present), *lists, tags, tags, eligible.lower_only)
     return Neighbours(*map(to_host, search(gpu, source, scope)))

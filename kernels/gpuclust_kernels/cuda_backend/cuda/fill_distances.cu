@@ -10,8 +10,9 @@ KERNEL fill_distances(const real* query_cells, const real* target_cells, const r
                       int64 first_target, int64 n_targets, const int64* starts, real* out,
                       int* not_finite) {
     const int64 tiles_across = groups_of(n_targets - first_target, TILE_TARGETS);
-    const Tile tile = {{nullptr, first_query + blockIdx.x / tiles_across * TILE_QUERIES, stop_query},
-                       {nullptr, first_target + blockIdx.x % tiles_across * TILE_TARGETS, n_targets}};
+    const Tile tile = {
+        {nullptr, first_query + blockIdx.x / tiles_across * TILE_QUERIES, stop_query},
+        {nullptr, first_target + blockIdx.x % tiles_across * TILE_TARGETS, n_targets}};
     if (starts && tile.targets.first + TILE_TARGETS <= tile.queries.first) return;
 
     real distances[SPAN][SPAN];

@@ -38,8 +38,10 @@ DEVICE void take_in_run(const Features& features, const Tile& tile, Panels& pane
     for (int64 column = first; column < stop; column += DEPTH) {
         const int depth = lesser(DEPTH, stop - column);
         __syncthreads();
-        stage<TILE_QUERIES>(panels.queries, features.queries, tile.queries, n_columns, column, depth);
-        stage<TILE_TARGETS>(panels.targets, features.targets, tile.targets, n_columns, column, depth);
+        stage<TILE_QUERIES>(panels.queries, features.queries, tile.queries, n_columns, column,
+                            depth);
+        stage<TILE_TARGETS>(panels.targets, features.targets, tile.targets, n_columns, column,
+                            depth);
         __syncthreads();
         for (int k = 0; k < depth; ++k) {
             const real* parameters = features.parameters + (column + k) * N_PARAMETERS;
@@ -57,7 +59,8 @@ DEVICE void take_in_blocks(const Features& features, const Tile& tile, Panels& p
     const int64 end = features.block_ends[BLOCK];
     for (int64 first = start; first < end; first += FEATURES_PER_RUN) {
         Totals run = {};
-        take_in_run<BLOCK>(features, tile, panels, first, lesser(first + FEATURES_PER_RUN, end), run);
+        take_in_run<BLOCK>(features, tile, panels, first, lesser(first + FEATURES_PER_RUN, end),
+                           run);
         if (first == 0) {
             FOR_SPAN(i) FOR_SPAN(j) {
                 for (int t = 0; t < N_TOTALS; ++t) totals[i][j][t] = run[i][j][t];
@@ -66,7 +69,8 @@ DEVICE void take_in_blocks(const Features& features, const Tile& tile, Panels& p
             FOR_SPAN(i) FOR_SPAN(j) join(totals[i][j], run[i][j], features.parameters);
         }
     }
-    if constexpr (BLOCK + 1 < N_BLOCKS) take_in_blocks<BLOCK + 1>(features, tile, panels, end, totals);
+    if constexpr (BLOCK + 1 < N_BLOCKS)
+        take_in_blocks<BLOCK + 1>(features, tile, panels, end, totals);
 }
 
 // Every thread of the block must call this.

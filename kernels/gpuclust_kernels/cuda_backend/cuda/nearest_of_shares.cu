@@ -7,7 +7,8 @@ KERNEL nearest_of_shares(const double* found_heights, const int64* found_partner
                          int64 n_shares, double* heights, int64* partners) {
     const int64 query = thread_in_grid() / ACROSS;
     Neighbour own = {infinity(), GONE};
-    for (int64 share = threadIdx.x % ACROSS; query < n_queries && share < n_shares; share += ACROSS) {
+    for (int64 share = threadIdx.x % ACROSS; query < n_queries && share < n_shares;
+         share += ACROSS) {
         const int64 slot = query * n_shares + share;
         const Neighbour found = {found_heights[slot], found_partners[slot]};
         if (found.precedes(own)) own = found;

@@ -2,14 +2,17 @@
 //
 // The targets are dealt out to `n_shares` blocks, so that few queries still fill the device.
 // Each block writes its own column of `heights` and `partners`.
+//
+// A target is eligible if its tag differs from the query's, or is lower under `lower_only`.
+// Without tags, a target has its position and a query has GONE.
 
 #define SEARCH_PARAMETERS                                                                     \
     const int64 *queries, int64 first_query, int64 stop_query, const int64 *targets,          \
-        int64 n_targets, const int64 *tags, int64 lower_only, int64 n_shares, double *heights, \
-        int64 *partners, int *not_finite
+        int64 n_targets, const int64 *query_tags, const int64 *target_tags, int64 lower_only, \
+        int64 n_shares, double *heights, int64 *partners, int *not_finite
 #define SEARCH_ARGUMENTS                                                                       \
-    queries, first_query, stop_query, targets, n_targets, tags, lower_only, n_shares, heights, \
-        partners, not_finite
+    queries, first_query, stop_query, targets, n_targets, query_tags, target_tags, lower_only, \
+        n_shares, heights, partners, not_finite
 
 template <class Height, class MeasureTile>
 DEVICE void search(SEARCH_PARAMETERS, MeasureTile measure_tile) {
@@ -21,20 +24,22 @@ DEVICE void search(SEARCH_PARAMETERS, MeasureTile measure_tile) {
     FOR_SPAN(i) {
         least[i] = Height(infinity());
         nearest[i] = GONE;
-        own_tags[i] = tags ? tags[tile.queries.row(tile.query(i))] : GONE;
+        own_tags[i] = query_tags ? query_tags[tile.queries.row(tile.query(i))] : GONE;
     }
     for (; tile.targets.first < n_targets; tile.targets.first += n_shares * TILE_TARGETS) {
         Height measured[SPAN][SPAN];
         measure_tile(tile, measured);
         FOR_SPAN(j) {
-            const int64 target = tile.targets.row(tile.target(j)), tag = tags ? tags[target] : 0;
+            const int64 target = tile.targets.row(tile.target(j)),
+                        tag = listed(target_tags, target);
             FOR_SPAN(i) {
                 const bool eligible = lower_only ? tag < own_tags[i] : tag != own_tags[i];
                 if (!eligible || !tile.holds(i, j)) continue;
                 const Height height = measured[i][j];
                 if (!(height < Height(infinity()))) *not_finite = 1;
                 // A thread meets its targets in ascending order, so only a lower key can win.
-                if (height < least[i] && (nearest[i] == GONE || tie_key(height) < tie_key(least[i]))) {
+                if (height < least[i] &&
+                    (nearest[i] == GONE || tie_key(height) < tie_key(least[i]))) {
                     least[i] = height;
                     nearest[i] = target;
                 }

@@ -65,7 +65,7 @@ def test_standardises_all_but_binary_columns_and_drops_constant_ones(cluster, me
     assert "Left out (constant): c3." in out
 
 
-@pytest.mark.parametrize(("method", "least"), [("ward", 0.9)])
+@pytest.mark.parametrize(("method", "least"), [("ward", 0.9), ("kleaders", 0.75)])
 def test_the_example_recovers_the_species(cluster, method, least):
     _, out, _ = cluster(PENGUINS.read_bytes(), "-k", "3", "--ignore", "year", "--method", method)
     measured = [(row["species"], row["cluster"]) for row in written() if row["cluster"]]

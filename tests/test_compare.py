@@ -56,7 +56,7 @@ def install(monkeypatch):
 def test_the_real_backends_agree(data):
     comparison = gpuclust.compare_backends(data, backends=["numpy", "numba"])
     assert comparison.agrees, comparison
-    assert len(comparison.checks) == 2 + len(METHODS)
+    assert len(comparison.checks) == 2 + len(METHODS) + 1
 
 
 @pytest.mark.parametrize(
@@ -146,3 +146,11 @@ def test_another_tie_order_passes_only_where_rounding_could_explain_it(exact):
     job = jobs.Hierarchy(jobs.Sample("", TIED, 4, exact), "ward", "euclidean", {})
     verdict = job.judge(job.run(ArrayBackend()), hierarchy.linkage(TIED, "ward"))
     assert (verdict.agrees, "ties" in verdict.finding) == (not exact, True)
+
+
+def test_partitions_must_be_local_optima():
+    job = jobs.Partition(jobs.Sample("", X, 4, exact=False))
+    best, other = job.run(ArrayBackend()), gpuclust.kleaders(X, 4, init=X[:4], backend="numpy")
+    assert job.judge(best, other).agrees
+    other.labels[0] = (other.labels[0] + 1) % 4
+    assert not job.judge(best, other).agrees

@@ -12,6 +12,7 @@ from gpuclust._text import aligned, counted, printable
 from gpuclust.cli import table_options
 from gpuclust.cli.table_options import whole_number
 from gpuclust.hierarchy import cut, linkage
+from gpuclust.partition import kleaders
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.linkages import LINKAGES
@@ -25,8 +26,9 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("file", type=Path, metavar="FILE", help="a table with a row for each thing to cluster")
     add("-k", type=whole_number(1), required=True, help="the number of clusters")
     add("-o", "--output", type=Path, metavar="OUT", help="write the table with a cluster column")
-    add("--method", choices=LINKAGES, default="ward", help="default: %(default)s")
+    add("--method", choices=[*LINKAGES, "kleaders"], default="ward", help="default: %(default)s")
     add("--backend", choices=["auto", *BACKEND_NAMES], default="auto", help="default: %(default)s")
+    add("--seed", type=whole_number(0), default=0, help="for kleaders (default: %(default)s)")
     table_options.add_arguments(parser)
 
 
@@ -50,6 +52,8 @@ def run(options: argparse.Namespace) -> int:
 def find_labels(X: HostArray, options: argparse.Namespace) -> HostArray:
     if options.k > (n_distinct := len(np.unique(X, axis=0))):
         raise ValueError(f"-k is {options.k}, but only {n_distinct:,} rows differ. Lower it.")
+    if options.method == "kleaders":
+        return kleaders(X, options.k, random_state=options.seed, backend=options.backend).labels
     return cut(linkage(X, options.method, "euclidean", backend=options.backend), options.k)
 
 

@@ -8,12 +8,16 @@ import numpy as np
 from gpuclust.comparison.trees import first_wrong_merge
 from gpuclust.distance import cdist, pdist
 from gpuclust.hierarchy import cut, linkage
+from gpuclust.partition import kleaders
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.ties import tie_keys
 
 MINKOWSKI_FAMILY = {"chebyshev", "cityblock", "euclidean", "minkowski", "sqeuclidean"}
 """These are accurate relative to the distance, and the others relative to max(1, distance)."""
+
+UNSETTLED_SHARE = 0.01
+"""k-leaders stops early, but not while a step would lower the criterion by this share."""
 
 
 class Sample(NamedTuple):
@@ -133,3 +137,41 @@ class Hierarchy:
         )
         labels = "same" if same_labels else "other"
         return Verdict(True, difference, f"another valid tree (near-ties), {labels} labels")
+
+
+@dataclass(frozen=True)
+class Partition:
+    sample: Sample
+    name: str = "kleaders"
+
+    def run(self, backend: ArrayBackend) -> Any:
+        return kleaders(self.sample.X, self.sample.n_clusters, backend=backend, progress=False)
+
+    def judge(self, expected: Any, actual: Any) -> Verdict:
+        difference = largest_difference(expected.criterion, actual.criterion, self.rounding())
+        if fault := self.fault(actual):
+            return Verdict(False, difference, fault)
+        if np.array_equal(expected.labels, actual.labels):
+            return Verdict(True, difference, "same labels")
+        if self.sample.exact:
+            return Verdict(False, difference, "labels differ")
+        return Verdict(True, difference, "other valid labels (near-ties)")
+
+    def rounding(self) -> float:
+        """What storing the leaders in the data's precision can add to the criterion."""
+        return float(np.sum(np.spacing(self.sample.X).astype(np.float64) ** 2))
+
+    def fault(self, result: Any) -> str | None:
+        """Say why a result is not a local optimum with the criterion that it claims."""
+        X, labels = self.sample.X.astype(np.float64), result.labels
+        gaps = cdist(X, result.leaders.astype(np.float64), "sqeuclidean", backend="numpy")
+        own, tolerance = gaps[np.arange(len(X)), labels], self.sample.cluster_tolerance
+        if np.any(own > gaps.min(axis=1) * (1 + tolerance)):
+            return "a row is not with its nearest leader"
+        if not abs(result.criterion - own.sum()) <= tolerance * own.sum() + self.rounding():
+            return f"the criterion is {result.criterion:.12g} instead of {own.sum():.12g}"
+        clusters = (X[labels == label] for label in np.unique(labels))
+        settled = sum(len(rows) * (rows - rows[0]).var(axis=0).sum() for rows in clusters)
+        if result.converged and own.sum() > settled * (1 + UNSETTLED_SHARE) + self.rounding():
+            return "the leaders are not the means of their clusters"
+        return None

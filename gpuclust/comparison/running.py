@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import as_count, as_observations
 from gpuclust._measures import get_metric
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust.comparison.jobs import Distances, Hierarchy, Job, Sample, Verdict
+from gpuclust.comparison.jobs import Distances, Hierarchy, Job, Partition, Sample, Verdict
 from gpuclust.comparison.report import Check, Comparison
 from gpuclust.distance import pdist
 from gpuclust_kernels.aliases import HostArray
@@ -142,6 +142,8 @@ def jobs_under(metric: str, params: dict[str, Any], sample: Sample) -> Iterator[
     for method, rule in LINKAGES.items():
         if is_euclidean or not rule.squared:
             yield Hierarchy(sample, method, metric, params)
+    if metric == "euclidean" and not params:
+        yield Partition(sample)
 
 
 def further_jobs(sample: Sample) -> Iterator[Job]:

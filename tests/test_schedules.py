@@ -51,7 +51,7 @@ def assert_same_tree(actual, expected):
 
 def on_boxes():
     backend = NumbaBackend()
-    backend.fewest_rows_for_boxes = 2
+    backend.fewest_rows_for_boxes = backend.fewest_rows_for_schedules = 2
     return backend
 
 
@@ -72,8 +72,10 @@ def test_centroid_forms_equal_the_definition(monkeypatch, make_backend, rounds, 
 
 
 @pytest.mark.parametrize("method", METHODS)
-def test_rows_in_small_batches_equal_the_definition(monkeypatch, method):
-    monkeypatch.setattr(store, "ALL_AT_ONCE", 0)
+@pytest.mark.parametrize("all_at_once", [0, 100])
+def test_rows_equal_the_definition(monkeypatch, method, all_at_once):
+    monkeypatch.setattr(NumbaBackend, "fewest_rows_for_schedules", 2)
+    monkeypatch.setattr(store, "ALL_AT_ONCE", all_at_once)
     monkeypatch.setattr(store, "BATCH", 4)
     for X in [*SMALL.values(), np.eye(20), np.zeros((9, 2))]:
         D = naive.pdist(X)

@@ -28,7 +28,7 @@ def find_merges(backend: ArrayBackend, source: Source, job: Job) -> Merges:
         copies, kept, sizes = collapse(firsts, job)
         distinct = merge_all(backend, source.take(kept), job._replace(sizes=sizes))
         merges = Merges.concatenate([copies, distinct.renamed(kept)])
-    if not np.isfinite(merges.heights).all():
+    if np.count_nonzero(np.isfinite(merges.heights)) < len(merges.heights):
         raise NonFiniteDistanceError
     return in_order(backend, merges, job.linkage)
 

@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input
+from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input, on_callers_device
 from gpuclust._matrices import as_matrix
 from gpuclust._measures import fit_measure, get_metric, naming_bad_pairs, numpy_seconds
 from gpuclust._progress import ProgressBar, ProgressChoice
@@ -58,6 +58,7 @@ class LeaderPartition:
     n_best: int
     _label: Callable[[Any], Array] = field(repr=False)
 
+    @on_callers_device
     def predict(self, X: ArrayLike) -> Array:
         """Give each row of X the label of its nearest leader.
 
@@ -66,6 +67,7 @@ class LeaderPartition:
         return like_input(self._label(X), X)
 
 
+@on_callers_device
 def kleaders(
     X: ArrayLike,
     n_clusters: int,

@@ -65,6 +65,8 @@ class ArrayBackend:
         """Bring prepared data to where this backend computes."""
         if isinstance(source, Matrix):
             return replace(source, values=self.asarray(source.values))
+        if self.xp is np and type(source.blocks[0]) is np.ndarray:
+            return source
         return replace(source, blocks=tuple(map(self.asarray, source.blocks)))
 
     def free_memory(self) -> int:

@@ -39,7 +39,7 @@ def tie_order(distances: HostArray, lower: HostArray, higher: HostArray) -> Host
     order = keys.argsort()
     keys = keys[order]
     repeats = keys[1:] == keys[:-1]
-    if not repeats.any():
+    if not np.count_nonzero(repeats):
         return order
     # Two sorts of one column each are several times faster than np.lexsort.
     key_ranks = np.zeros_like(order)

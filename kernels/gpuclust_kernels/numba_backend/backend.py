@@ -20,7 +20,7 @@ from gpuclust_kernels.numba_backend.fuzzy import PanelMemberships
 from gpuclust_kernels.numba_backend.leaders import searches, sums
 from gpuclust_kernels.numba_backend.leaders.assignment import BoundedAssignment
 from gpuclust_kernels.numba_backend.leaders.seeding import PrunedSeeding
-from gpuclust_kernels.numba_backend.rowwise import chains, greedy, spanning
+from gpuclust_kernels.numba_backend.rowwise import chains, few, greedy, spanning
 from gpuclust_kernels.numba_backend.rowwise.store import RowStore
 from gpuclust_kernels.numba_backend.spatial import hierarchy as spatial
 from gpuclust_kernels.sources import Rows, Source
@@ -32,6 +32,7 @@ compiled_loop: Any = cache(kernel)
 class NumbaBackend(ArrayBackend):
     name = "numba"
 
+    fewest_rows_for_schedules = 110
     fewest_rows_for_boxes = 1000
 
     def compiled(self, loop: Loop) -> Loop:
@@ -77,11 +78,15 @@ class NumbaBackend(ArrayBackend):
         return PanelMemberships(X, weights, k)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
+        if len(source) < self.fewest_rows_for_schedules:
+            return few.merge_few(source, job)
         if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):
             return spatial.spanning_tree(source, job, self.compiled)
         return spanning.spanning_tree(source, job)
 
     def agglomerate(self, source: Source, job: Job) -> Merges:
+        if len(source) < self.fewest_rows_for_schedules:
+            return few.merge_few(source, job)
         has_form = job.linkage.has_form_under(source.geometry)
         if isinstance(source, Rows) and has_form and self.prefers_boxes(source):
             return spatial.agglomerate(source, job)

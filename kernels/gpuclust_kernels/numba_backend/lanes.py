@@ -4,6 +4,7 @@ A `Lanes` value is one cache line of floats. LLVM maps it onto whatever register
 so a loop's speed and rounding do not depend on what its vectoriser decides.
 """
 
+import ctypes
 import math
 from collections.abc import Callable, Iterator
 from typing import Any
@@ -46,8 +47,8 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Allocate an array that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + LINE_BYTES, np.uint8)
-    start = -buffer.ctypes.data % LINE_BYTES
-    return buffer[start : start + size].view(dtype).reshape(shape)
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % LINE_BYTES
+    return np.ndarray(shape, dtype, buffer, start)
 
 
 def data_of(context: Any, builder: Any, kind: Any, value: Any) -> Any:

@@ -31,7 +31,7 @@ def height_of(value: float, squared: bool) -> float:
 
 
 @helper
-def first_least(distances: Pointer, count: int) -> int:
+def first_least(distances: Pointer, count: int, squared: bool = False) -> int:
     """The first index that ties with the least distance. `count` is a whole number of vectors."""
     width, least = lane_count(distances), splat(distances, np.inf)
     for first in range(0, count, width):
@@ -41,7 +41,7 @@ def first_least(distances: Pointer, count: int) -> int:
         close = at_most(load(distances, first), lowest * TIE_MARGIN)
         while close:
             index = first + lowest_bit(close)
-            if tie_key(distances[index]) == tie_key(lowest):
+            if tie_key(height_of(distances[index], squared)) == tie_key(height_of(lowest, squared)):
                 return index
             close &= close - 1
     return GONE

@@ -4,12 +4,23 @@ import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas import linkages
+from gpuclust_kernels.merging import Job
 from gpuclust_kernels.numba_backend.compiling import kernel
 from gpuclust_kernels.numba_backend.lanes import at, inline_formula, prefetch
 from gpuclust_kernels.numba_backend.rowwise.ledger import DONE, WIDTH, Ledger
 from gpuclust_kernels.numba_backend.rowwise.reading import LOOKAHEAD, Reader, read
 
 weighed = inline_formula(lambda xp, gap, a, b: linkages.centroid_distance(xp, gap, a, b, 0.0, 0.0))
+
+
+NO_MOBILITIES = np.empty(0)
+
+
+def mobilities_of(job: Job) -> HostArray:
+    """Single rows' mobilities if their weights change their values, and none otherwise."""
+    if job.linkage.inertial and np.count_nonzero(job.sizes != 1):
+        return linkages.mobility(np, True, job.sizes)
+    return NO_MOBILITIES
 
 
 @kernel
@@ -23,10 +34,7 @@ def scatter_values(
     slots: HostArray,
     target_columns: HostArray,
 ) -> bool:
-    """Write the values between the batch and the targets into rows. False if one is not finite.
-
-    There are `mobilities` if the weights of single rows change their values.
-    """
+    """Write the values between the batch and the targets into rows. False if one is not finite."""
     n_targets, step = len(reader.targets), scratch.shape[1]
     for first in range(0, n_targets, step):
         count = min(step, n_targets - first)

@@ -5,10 +5,13 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.formulas import linkages
 from gpuclust_kernels.memory import ALWAYS_FITS, free_host_memory, require_memory
 from gpuclust_kernels.merging import GONE, Job, Merges
-from gpuclust_kernels.numba_backend.rowwise.filling import complete_rows, scatter_values
+from gpuclust_kernels.numba_backend.rowwise.filling import (
+    complete_rows,
+    mobilities_of,
+    scatter_values,
+)
 from gpuclust_kernels.numba_backend.rowwise.ledger import (
     DONE,
     EVICTED,
@@ -25,7 +28,7 @@ from gpuclust_kernels.numba_backend.rowwise.ledger import (
 )
 from gpuclust_kernels.numba_backend.rowwise.reading import Reader, narrowed, new_reader, new_scratch
 from gpuclust_kernels.numba_backend.rowwise.rebuilding import TEMPORARY_ROWS, Rebuilder
-from gpuclust_kernels.sources import Rows, Source
+from gpuclust_kernels.sources import Matrix, Rows, Source
 from gpuclust_kernels.threads import run_tasks
 
 BATCH = 64
@@ -34,8 +37,10 @@ BATCH = 64
 ALL_AT_ONCE = 640
 """Up to this many rows make one batch."""
 
+USUAL_BYTES, USUAL_SLOTS = 3 * 10**9, 3500
+"""With no `memory_limit`, rows may fill the larger of these. Only the slots in use cost memory."""
+
 CELLS_PER_TASK = 1 << 20
-NO_MOBILITIES = np.empty(0)
 
 
 def count_slots(source: Source, job: Job, batch_size: int) -> int:
@@ -50,7 +55,10 @@ def count_slots(source: Source, job: Job, batch_size: int) -> int:
     require_memory(
         fixed + fewest * row_bytes, f"A hierarchy of {n:,} rows", route, job.memory_limit
     )
-    budget = min(free_host_memory() * 2 // 3, job.memory_limit or np.inf)
+    usual = max(USUAL_BYTES, USUAL_SLOTS * row_bytes)
+    if isinstance(source, Matrix):
+        usual = max(usual, source.values.nbytes)
+    budget = min(free_host_memory() * 2 // 3, job.memory_limit or usual)
     return int(np.clip((budget - fixed) // row_bytes, fewest, n))
 
 
@@ -62,9 +70,7 @@ class RowStore:
         self.reader = new_reader(source)
         self.target_columns = self.reader.targets
         self.n_unreached, self.n_evicted, self.narrowed_at = self.n, 0, 0
-        self.mobilities = NO_MOBILITIES
-        if job.linkage.inertial and (job.sizes != 1).any():
-            self.mobilities = linkages.mobility(np, True, job.sizes)
+        self.mobilities = mobilities_of(job)
         self.rebuilder: Rebuilder | None = None
 
     @property

@@ -30,6 +30,8 @@ def find_merges(backend: ArrayBackend, source: Source, job: Job) -> Merges:
         merges = Merges.concatenate([copies, distinct.renamed(kept)])
     if np.count_nonzero(np.isfinite(merges.heights)) < len(merges.heights):
         raise NonFiniteDistanceError
+    if firsts is None and backend.merges_in_order(len(source)):
+        return merges
     return in_order(backend, merges, job.linkage)
 
 

@@ -313,6 +313,10 @@ class ArrayBackend:
             late = schedules.merge_greedily(clusters, alive, job.progress)
         return Merges.concatenate([early, late])
 
+    def merges_in_order(self, n_rows: int) -> bool:
+        """Whether the two loops above find so many rows' merges in the tie rule's order."""
+        return False
+
     def prefers_matrix(self, source: Source, job: Job) -> bool:
         # Free memory has no say, as the two routes round differently.
         room = min(self.matrix_bytes, job.memory_limit or self.matrix_bytes)

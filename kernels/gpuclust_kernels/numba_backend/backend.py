@@ -78,20 +78,23 @@ class NumbaBackend(ArrayBackend):
         return PanelMemberships(X, weights, k)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
-        if len(source) < self.fewest_rows_for_schedules:
+        if self.merges_in_order(len(source)):
             return few.merge_few(source, job)
         if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):
             return spatial.spanning_tree(source, job, self.compiled)
         return spanning.spanning_tree(source, job)
 
     def agglomerate(self, source: Source, job: Job) -> Merges:
-        if len(source) < self.fewest_rows_for_schedules:
+        if self.merges_in_order(len(source)):
             return few.merge_few(source, job)
         has_form = job.linkage.has_form_under(source.geometry)
         if isinstance(source, Rows) and has_form and self.prefers_boxes(source):
             return spatial.agglomerate(source, job)
         schedule = chains.merge_along_chains if job.linkage.reducible else greedy.merge_greedily
         return schedule(RowStore(source, job))
+
+    def merges_in_order(self, n_rows: int) -> bool:
+        return n_rows < self.fewest_rows_for_schedules
 
     def prefers_boxes(self, rows: Rows) -> bool:
         """Rows of distances measure each pair just once, which wins for few or very long rows."""

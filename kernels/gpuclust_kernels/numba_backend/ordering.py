@@ -33,10 +33,12 @@ def height_of(value: float, squared: bool) -> float:
 @helper
 def first_least(distances: Pointer, count: int, squared: bool = False) -> int:
     """The first index that ties with the least distance. `count` is a whole number of vectors."""
-    width, least = lane_count(distances), splat(distances, np.inf)
-    for first in range(0, count, width):
-        least = lesser(least, load(distances, first))
-    lowest = lane_min(least)
+    width = lane_count(distances)
+    even, odd = splat(distances, np.inf), load(distances, count - width)
+    for first in range(0, count - width, 2 * width):
+        even = lesser(even, load(distances, first))
+        odd = lesser(odd, load(distances, first + width))
+    lowest = lane_min(lesser(even, odd))
     for first in range(0, count, width):
         close = at_most(load(distances, first), lowest * TIE_MARGIN)
         while close:

@@ -59,7 +59,10 @@ def merge_first_least(
         a, b = divmod(cell, stride)
         lower[t], higher[t], heights[t] = a, b, height_of(values[cell], squared)
         if not combine:
-            strike_out(values, stride, spare[:n], spare[a], spare[b])
+            one, other = int(spare[a]), int(spare[b])
+            small, large = (one, other) if sizes[one] < sizes[other] else (other, one)
+            sizes[large] += sizes[small]
+            strike_out(values, stride, spare[:n], small, large)
             continue
         spare[0], spare[1], spare[2] = values[cell], sizes[a], sizes[b]
         call(combine, (at(values, a * stride), at(values, b * stride), spare, sizes, stride))

@@ -1,6 +1,6 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
-from gpuclust import distance, hierarchy, partition, validate
+from gpuclust import distance, hierarchy, mixed, partition, validate
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
@@ -17,6 +17,7 @@ __all__ = [
     "hierarchy",
     "kleaders",
     "linkage",
+    "mixed",
     "pairs_within",
     "partition",
     "pdist",

@@ -41,6 +41,8 @@ def as_array(data: Any, name: str) -> Array:
     """View data as a NumPy or CuPy array, or as it is if it is a strict array API one."""
     if type(data) is np.ndarray:
         return data
+    if is_frame(data):
+        return frame_as_array(data)
     if is_torch_array(data):
         data = data.detach()
         if data.is_floating_point() and data.element_size() < 4:
@@ -57,6 +59,19 @@ def as_array(data: Any, name: str) -> Array:
         return to_host(data)
     except ValueError as error:
         raise ValueError(f"{name} must have the same number of values in every row.") from error
+
+
+def is_frame(data: Any) -> bool:
+    """Whether this is a pandas or Polars data frame."""
+    return hasattr(data, "columns") and (hasattr(data, "iloc") or hasattr(data, "get_column"))
+
+
+def frame_as_array(frame: Any) -> HostArray:
+    if not hasattr(frame, "iloc") or all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+        return np.asarray(frame)
+    if all(dtype.kind in "biuf" for dtype in frame.dtypes):  # Nullable numbers.
+        return frame.to_numpy(np.float64, na_value=np.nan)
+    return np.where(frame.isna(), np.array(None), frame.astype(object))
 
 
 def is_strict(data: Any) -> bool:
@@ -87,29 +102,39 @@ def numbers_from_objects(array: HostArray, name: str) -> HostArray:
             numbers[position] = np.nan if cell is None else float(cell)
         except (TypeError, ValueError, OverflowError):
             where = f"{name}[{', '.join(map(str, position))}]" if position else name
-            raise TypeError(f"{name} must hold real numbers, but {where} is {cell!r}.") from None
+            hint = ' metric="gower" also compares text and dates.' if array.ndim == 2 else ""
+            raise TypeError(
+                f"{name} must hold real numbers, but {where} is {cell!r}.{hint}"
+            ) from None
     return numbers
 
 
-def as_observations(data: Any, name: str = "X") -> Array:
-    """Read a table of finite numbers with a row for each observation."""
-    X = as_floats(data, name)
-    if X.ndim != 2:
-        hint = f" For a single feature, pass {name}.reshape(-1, 1)." if X.ndim == 1 else ""
+def require_table_shape(shape: tuple[int, ...], name: str) -> None:
+    if len(shape) != 2:
+        hint = f" For a single feature, pass {name}.reshape(-1, 1)." if len(shape) == 1 else ""
         raise ValueError(
-            f"{name} must be 2-D with one observation per row, but has shape {X.shape}.{hint}"
+            f"{name} must be 2-D with one observation per row, but has shape {shape}.{hint}"
         )
-    if X.shape[1] == 0:
-        raise ValueError(f"{name} must have at least one column, but has shape {X.shape}.")
+    if shape[1] == 0:
+        raise ValueError(f"{name} must have at least one column, but has shape {shape}.")
+
+
+def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: str = "") -> Array:
+    """Read a table of finite numbers with a row for each observation.
+
+    With `gaps`, NaN passes too. Without, its error ends with `remedy`.
+    """
+    X = as_floats(data, name)
+    require_table_shape(X.shape, name)
     xp = namespace_of(X)
     for span in spans(X.shape[0], CELLS_PER_CHECK // X.shape[1]):
-        finite = xp.isfinite(X[span, :])
-        if not xp.all(finite):
-            row, column = (int(indices[0]) for indices in xp.nonzero(~finite))
-            row += span.start
+        usable = ~xp.isinf(X[span, :]) if gaps else xp.isfinite(X[span, :])
+        if not xp.all(usable):
+            row, column = (int(indices[0]) for indices in xp.nonzero(~usable))
+            value = float(X[span.start + row, column])
             raise ValueError(
-                f"{name} has {float(X[row, column])} at row {row}, column {column}. "
-                "Fill in or drop missing and infinite values first."
+                f"{name} has {value} at row {span.start + row}, column {column}. Fill in or drop "
+                f"missing and infinite values first{remedy if math.isnan(value) else ''}."
             )
     return X
 

@@ -1,34 +1,142 @@
-"""Turn a metric's name and parameters into prepared rows."""
+"""Turn data, a metric's name and its parameters into prepared rows."""
 
 import inspect
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any
+from typing import Any, TypeAlias
 
 import numpy as np
 
+from gpuclust._columns import in_order_of, names_of
+from gpuclust._inputs import as_array, as_observations, like_input, require_table_shape
+from gpuclust._schema import Schema, Tables, by_column, require_same_width
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.tiles import Tiler
 from gpuclust_kernels.arrays import host_dtype, namespace_of
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.formulas.distances import METRICS
+from gpuclust_kernels.formulas import catalogue
+from gpuclust_kernels.formulas.binary import SOKAL_MICHENER
+from gpuclust_kernels.formulas.distances import HAMMING
+from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.formulas.metric import Measure, Metric
-from gpuclust_kernels.sources import Rows, Source
+from gpuclust_kernels.formulas.preparing import UnusableRowError
+from gpuclust_kernels.sources import Rows, Source, prepare_rows
+
+MetricChoice: TypeAlias = str | Metric | Measure | Callable[..., float]
 
 NUMPY_SECONDS_PER_CELL = 2e-9
 """About what NumPy takes to compare one feature of two rows."""
 
+PAIRWISE_REMEDY = ', or pass missing="pairwise" to compare rows on the features that both have'
 
-def get_metric(metric: str | Metric) -> Metric:
-    if isinstance(metric, Metric):
-        return metric
-    if not isinstance(metric, str):
-        raise TypeError(f"metric must be a name such as 'euclidean', but is {metric!r}.")
-    if metric.lower() not in METRICS:
-        raise ValueError(f"Unknown metric {metric!r}. Choose from {', '.join(sorted(METRICS))}.")
-    return METRICS[metric.lower()]
+
+def get_metric(metric: MetricChoice) -> Metric:
+    if isinstance(metric, str):
+        if metric.lower() not in catalogue.BY_ANY_NAME:
+            known = ", ".join(sorted(catalogue.METRICS))
+            raise ValueError(f"Unknown metric {metric!r}. Choose from {known}.")
+        return catalogue.BY_ANY_NAME[metric.lower()]
+    if isinstance(metric, Metric | Measure):
+        return metric if isinstance(metric, Metric) else metric.metric
+    hint = " Here a function needs to go through pdist first." if callable(metric) else ""
+    raise TypeError(f"metric must be a name such as 'euclidean', but is {metric!r}.{hint}")
+
+
+def read_rows(data: Any, metric: MetricChoice, params: dict[str, Any], name: str = "X") -> Rows:
+    """Check an array or a frame, fit the metric to it, and prepare its rows.
+
+    Passing `rows.measure` as the metric prepares new rows with the constants of this fit.
+    """
+    return read_row_sets({name: data}, metric, params)[0]
+
+
+def read_row_sets(tables: Tables, metric: MetricChoice, params: dict[str, Any]) -> list[Rows]:
+    """Do as `read_rows` with one fit for all the tables. Their rows lie where the first does."""
+    if isinstance(metric, Measure):
+        if params:
+            raise TypeError(f"Unexpected argument {next(iter(params))!r} for a fitted metric.")
+        measure, arrays = metric, read_as_fitted(tables, metric)
+    else:
+        measure, arrays = read_and_fit(tables, get_metric(metric), params)
+    row_sets = []
+    for name, array in zip(tables, arrays, strict=True):
+        try:
+            row_sets.append(prepare_rows(measure, array))
+        except UnusableRowError as error:
+            error.name = name
+            raise
+    return row_sets
+
+
+def read_and_fit(
+    tables: Tables, metric: Metric, params: dict[str, Any]
+) -> tuple[Measure, list[Array]]:
+    if metric is HAMMING and all(map(is_boolean, tables.values())):
+        metric = SOKAL_MICHENER  # The same values, from packed bits.
+    metric, params = choose_variant(metric, params)
+    schema, names = None, names_of(next(iter(tables.values())))
+    if metric.reads == "table":
+        schema, encoded = Schema.fit(tables, params.get("types"))
+        params["types"] = [feature.type for feature in schema.features]
+        tables = beside_originals(encoded, tables)
+    arrays = alike([read_cells(data, name, metric) for name, data in tables.items()], tables)
+    X = arrays[0] if len(arrays) == 1 else namespace_of(arrays[0]).concat(arrays)
+    if hasattr(params.get("w"), "keys"):
+        params["w"] = by_column(params["w"], names or range(X.shape[1]), 1.0, "w")
+    measure = fit_measure(metric, X, params)
+    measure.values.update(schema_=schema, names_=names, width_=X.shape[1], dtype_=host_dtype(X))
+    return measure, arrays
+
+
+def read_as_fitted(tables: Tables, measure: Measure) -> list[Array]:
+    """Read new rows with the columns, the codes and the precision of the fit."""
+    fitted, arrays = measure.values, []
+    if fitted["schema_"] is not None:
+        tables = beside_originals(fitted["schema_"].encode(tables), tables)
+    for name, data in tables.items():
+        array = read_cells(in_order_of(fitted["names_"], data, name), name, measure.metric)
+        if host_dtype(array) != fitted["dtype_"]:
+            xp = namespace_of(array)
+            with np.errstate(over="ignore"):
+                array = xp.astype(array, getattr(xp, fitted["dtype_"].name))
+            if xp.any(xp.isinf(array)):
+                raise ValueError(f"{name} has a value too large for {fitted['dtype_']}.")
+        arrays.append(array)
+    return alike(arrays, tables, fitted["width_"])
+
+
+def is_boolean(data: Any) -> bool:
+    return isinstance(data, np.ndarray) and data.dtype == np.bool_
+
+
+def beside_originals(encoded: list[Array], tables: Tables) -> Tables:
+    pairs = zip(encoded, tables.items(), strict=True)
+    return {name: like_input(codes, original) for codes, (name, original) in pairs}
+
+
+def read_cells(data: Any, name: str, metric: Metric) -> Array:
+    if metric.reads == "presence":  # Floats would take longer to write than bits take to compare.
+        data = as_array(data, name)
+        xp = namespace_of(data)
+        if data.dtype.kind in "biu" if xp is np else xp.isdtype(data.dtype, ("bool", "integral")):
+            require_table_shape(data.shape, name)
+            return xp.astype(data, xp.bool, copy=False)
+    remedy = PAIRWISE_REMEDY if metric in catalogue.WITH_GAPS else ""
+    return as_observations(data, name, gaps=metric.allows_gaps, remedy=remedy)
+
+
+def alike(arrays: list[Array], tables: Tables, width: int | None = None) -> list[Array]:
+    """Give the arrays one library, device and dtype."""
+    require_same_width(tables, [array.shape[1] for array in arrays], width)
+    first, *others = arrays
+    if not others:
+        return arrays
+    xp, arrays = namespace_of(first), [first, *(like_input(array, first) for array in others)]
+    if all(array.dtype == first.dtype for array in arrays):
+        return arrays
+    return [xp.astype(array, xp.float64, copy=False) for array in arrays]
 
 
 @cache
@@ -36,16 +144,28 @@ def parameter_names(metric: Metric) -> list[str]:
     return list(inspect.signature(metric.fit).parameters)[2:]
 
 
-def fit_measure(choice: str | Metric, X: Array, params: dict[str, Any]) -> Measure:
-    metric = get_metric(choice)
+def choose_variant(metric: Metric, params: dict[str, Any]) -> tuple[Metric, dict[str, Any]]:
+    """Pick the formulas that suit the parameters, and give a copy of those that they take."""
+    params = dict(params)
+    missing, correction = params.pop("missing", None), params.pop("correction", None)
     for name in params:
         if name not in parameter_names(metric):
-            known = ", ".join(parameter_names(metric)) or "none"
+            known = ", ".join([*parameter_names(metric), "missing"])
             raise TypeError(
                 f"Unexpected argument {name!r}. The parameters of {metric.name} are: {known}."
             )
     if metric.special_case is not None:
         metric, params = metric.special_case(**params) or (metric, params)
+    if missing is not None:
+        require_choice(missing, "missing", ("raise", "pairwise"))
+    if missing == "pairwise":
+        return catalogue.with_gaps(metric, "natural" if correction is None else correction), params
+    if correction is not None:
+        raise TypeError('correction applies only with missing="pairwise".')
+    return catalogue.WITHOUT_GAPS.get(metric, metric) if missing else metric, params
+
+
+def fit_measure(metric: Metric, X: Array, params: dict[str, Any]) -> Measure:
     with np.errstate(over="ignore", invalid="ignore"):  # Each fit checks what it derives.
         measure = Measure(metric, metric.fit(namespace_of(X), X, **params))
     for name in measure.names:
@@ -64,27 +184,34 @@ def numpy_seconds(n_pairs: int, n_features: int) -> float:
 
 
 @contextmanager
-def naming_bad_pairs(a: Source, b: Rows | None = None) -> Iterator[None]:
+def naming_bad_pairs(
+    a: Source, b: Rows | None = None, names: tuple[str, str] = ("XA", "XB")
+) -> Iterator[None]:
     """Say which rows are at fault when a distance turns out not to be finite."""
     try:
         yield
     except NonFiniteDistanceError as error:
         if isinstance(a, Rows):
-            raise NonFiniteDistanceError(describe_bad_pair(a, b) or str(error)) from None
+            raise NonFiniteDistanceError(describe_bad_pair(a, b, names) or str(error)) from None
         raise
 
 
-def describe_bad_pair(a: Rows, b: Rows | None) -> str | None:
-    host = ArrayBackend()
+def describe_bad_pair(a: Rows, b: Rows | None, names: tuple[str, str]) -> str | None:
+    host, metric = ArrayBackend(), a.measure.metric
+    problem = f"undefined or overflows {a.dtype}. Rescale the data, or use another metric"
+    if metric.allows_gaps:
+        problem = (
+            f"undefined, as they have too few features in common, or it overflows {a.dtype}. "
+            "Fill in the missing cells, or drop one of the two rows"
+        )
     queries, tiler = host.load(a), Tiler(host.load(a if b is None else b))
     for band in tiler.bands(len(queries)):
         bad = np.argwhere(~np.isfinite(tiler.distances(queries.take(band), check=False)))
         bad[:, 0] += band.start
         for i, j in bad:
-            if b is not None or i != j:
-                pair = f"rows {i} and {j}" if b is None else f"row {i} of XA and row {j} of XB"
-                return (
-                    f"The {a.measure.metric.name} distance between {pair} is undefined or "
-                    f"overflows {a.dtype}. Rescale the data, or use another metric."
-                )
+            if b is not None:
+                pair = f"row {i} of {names[0]} and row {j} of {names[1]}"
+                return f"The {metric.name} distance between {pair} is {problem}."
+            if i != j:
+                return f"The {metric.name} distance between rows {i} and {j} is {problem}."
     return None

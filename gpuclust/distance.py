@@ -8,20 +8,28 @@ import numpy as np
 from array_api_compat import device
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_array, as_observations, like_input, on_callers_device
+from gpuclust._callables import call_on_pairs
+from gpuclust._inputs import as_array, like_input, on_callers_device
 from gpuclust._matrices import require_distance_shape, require_square, rows_of_condensed
-from gpuclust._measures import fit_measure, naming_bad_pairs, numpy_seconds
+from gpuclust._measures import (
+    MetricChoice,
+    get_metric,
+    naming_bad_pairs,
+    numpy_seconds,
+    read_row_sets,
+    read_rows,
+)
 from gpuclust._progress import ProgressBar
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, on_gpu, to_host
-from gpuclust_kernels.formulas.metric import Metric
-from gpuclust_kernels.formulas.preparing import UnusableRowError
+from gpuclust_kernels.formulas.catalogue import SIMILARITIES
+from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
-from gpuclust_kernels.sources import condensed_starts, count_pairs, prepare_rows
+from gpuclust_kernels.sources import Rows, condensed_starts, count_pairs
 
-__all__ = ["cdist", "pdist", "squareform"]
+__all__ = ["cdist", "fit_metric", "pdist", "similarity", "squareform"]
 
 SMALLER_ROUTE = (
     "Call cdist on blocks of rows, pass a memory-mapped array as out, or give linkage the "
@@ -32,7 +40,7 @@ SMALLER_ROUTE = (
 @on_callers_device
 def pdist(
     X: ArrayLike,
-    metric: str | Metric = "euclidean",
+    metric: MetricChoice = "euclidean",
     *,
     out: Array | None = None,
     backend: BackendChoice = "auto",
@@ -42,40 +50,46 @@ def pdist(
 
     Parameters
     ----------
-    X : array_like of shape (n_rows, n_features)
+    X : array_like or data frame of shape (n_rows, n_features)
         One observation per row. float32 stays float32; other input becomes float64.
-    metric : str, default "euclidean"
-        One of braycurtis, canberra, chebyshev, cityblock, correlation, cosine, euclidean,
-        hamming, jensenshannon, mahalanobis, minkowski, seuclidean and sqeuclidean.
+    metric : str, callable or the result of `fit_metric`, default "euclidean"
+        For numbers: braycurtis, canberra, chebyshev, cityblock, clark, correlation, cosine,
+        euclidean, hamming, jensenshannon, mahalanobis, minkowski, seuclidean or sqeuclidean.
+        For presence and absence: binary, dice, jaccard, rogerstanimoto, russellrao,
+        sokalmichener, sokalsneath, sokalsneath1 or yule. For features of mixed types: gower,
+        block_average or matches_plus_remainder. A function is called as `metric(x, y, **params)`.
     out : array, optional
         A float32 or float64 array of the result's shape to write into.
     backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
         Where to compute. Results agree up to rounding.
     **params
         The metric's parameters, as in SciPy: feature weights `w`, `p`, `V` or `VI`.
+        `missing="pairwise"` compares two rows on the features that neither has as NaN. The
+        mixed measures take `types`, as in `gpuclust.mixed.feature_types`.
 
     Returns
     -------
     array of shape (n_rows * (n_rows - 1) // 2,)
         Distances in condensed order: (0, 1), (0, 2), ..., (1, 2), ...
     """
-    observations = as_observations(X)
-    n_pairs = count_pairs(observations.shape[0])
-    engine = get_backend(backend, observations, numpy_seconds(n_pairs, observations.shape[1]))
-    rows = prepare_rows(fit_measure(metric, observations, params), observations)
+    if callable(metric):
+        return _hand_over(call_on_pairs(metric, {"X": X}, params), out, X)
+    rows = read_rows(X, metric, params)
+    n_pairs = count_pairs(len(rows))
+    engine = get_backend(backend, rows.blocks[0], numpy_seconds(n_pairs, rows.n_columns))
 
     def fill(result: Array) -> None:
         with naming_bad_pairs(rows), ProgressBar(None, "pdist") as progress:
             engine.pdist(engine.load(rows), result, progress)
 
-    return _deliver(fill, engine, (n_pairs,), rows.dtype, out, X, observations)
+    return _deliver(fill, engine, (n_pairs,), out, X, rows)
 
 
 @on_callers_device
 def cdist(
     XA: ArrayLike,
     XB: ArrayLike,
-    metric: str | Metric = "euclidean",
+    metric: MetricChoice = "euclidean",
     *,
     out: Array | None = None,
     backend: BackendChoice = "auto",
@@ -84,45 +98,65 @@ def cdist(
     """Compute the distance from every row of XA to every row of XB.
 
     The parameters are those of `pdist`. The result has shape (len(XA), len(XB)), lies where XA
-    does, and is float32 if both inputs are. `V` and `VI` default to estimates from all the rows.
+    does, and is float32 if both inputs are. Ranges, `V` and `VI` come from the rows of both.
     """
-    a, b = as_observations(XA, "XA"), as_observations(XB, "XB")
-    if a.shape[1] != b.shape[1]:
-        raise ValueError(
-            f"XA and XB must have the same columns, but have {a.shape[1]} and {b.shape[1]}."
-        )
-    shape = a.shape[0], b.shape[0]
-    engine = get_backend(backend, a, numpy_seconds(math.prod(shape), a.shape[1]))
-    xp = namespace_of(a)
-    both = xp.concat([a, like_input(b, a)])
-    try:
-        rows = prepare_rows(fit_measure(metric, both, params), both)
-    except UnusableRowError as error:
-        in_a = error.row < shape[0]
-        error.name, error.row = ("XA", error.row) if in_a else ("XB", error.row - shape[0])
-        raise
-    rows_a, rows_b = rows.take(slice(0, shape[0])), rows.take(slice(shape[0], len(rows)))
+    tables = {"XA": XA, "XB": XB}
+    if callable(metric):
+        return _hand_over(call_on_pairs(metric, tables, params), out, XA)
+    a, b = read_row_sets(tables, metric, params)
+    engine = get_backend(backend, a.blocks[0], numpy_seconds(len(a) * len(b), a.n_columns))
 
     def fill(result: Array) -> None:
-        with naming_bad_pairs(rows_a, rows_b), ProgressBar(None, "cdist") as progress:
-            engine.cdist(engine.load(rows_a), engine.load(rows_b), result, progress)
+        with naming_bad_pairs(a, b), ProgressBar(None, "cdist") as progress:
+            engine.cdist(engine.load(a), engine.load(b), result, progress)
 
-    return _deliver(fill, engine, shape, rows.dtype, out, XA, both)
+    return _deliver(fill, engine, (len(a), len(b)), out, XA, a, b)
+
+
+@on_callers_device
+def similarity(
+    XA: ArrayLike,
+    XB: ArrayLike | None = None,
+    metric: MetricChoice = "gower",
+    *,
+    backend: BackendChoice = "auto",
+    **params: Any,
+) -> Array:
+    """Compute the similarity of every row of XA to every row of XB, or else of XA.
+
+    This is 1 minus `cdist`, under a binary or mixed measure, clark, hamming, cosine or correlation.
+    """
+    if (name := get_metric(metric).name) not in SIMILARITIES:
+        raise ValueError(f"{name} has no similarity. Choose from {', '.join(SIMILARITIES)}.")
+    result = cdist(XA, XA if XB is None else XB, metric, backend=backend, **params)
+    result *= -1
+    result += 1
+    return result
+
+
+@on_callers_device
+def fit_metric(X: ArrayLike, metric: MetricChoice = "gower", **params: Any) -> Measure:
+    """Fix a metric's ranges, scales, feature types and parameters from X.
+
+    Pass the result as `metric`, with no parameters, to measure new rows in the same way. Frames
+    are matched by column name, and new rows take the precision of X.
+    """
+    measure = read_rows(X, metric, params).measure
+    return Measure(measure.metric, measure.values | {"separates_": measure.metric.separates})
 
 
 def _deliver(
     fill: Callable[[Array], None],
     engine: ArrayBackend,
     shape: tuple[int, ...],
-    dtype: np.dtype[Any],
     out: Array | None,
     given: Any,
-    observations: Array,
+    *row_sets: Rows,
 ) -> Array:
     """Compute straight into `out` where that is safe, and into a new array otherwise."""
-    size = math.prod(shape)
+    size, dtype = math.prod(shape), row_sets[0].dtype
     target = None if out is None else _checked_out(out, shape)
-    if target is not None and _can_fill(target, engine, dtype, observations):
+    if target is not None and all(_can_fill(target, engine, rows) for rows in row_sets):
         if size:
             fill(target)
         return out
@@ -133,8 +167,13 @@ def _deliver(
     result = engine.empty(shape, dtype)
     if size:
         fill(result)
-    if target is None:
+    return _hand_over(result, out, given)
+
+
+def _hand_over(result: Array, out: Array | None, given: Any) -> Array:
+    if out is None:
         return like_input(result, given)
+    target = _checked_out(out, result.shape)
     target[...] = namespace_of(target).astype(like_input(result, target), target.dtype, copy=False)
     return out
 
@@ -153,11 +192,12 @@ def _checked_out(out: Any, shape: tuple[int, ...]) -> Array:
     return target
 
 
-def _can_fill(target: Array, engine: ArrayBackend, dtype: np.dtype[Any], source: Array) -> bool:
-    if namespace_of(target) is not engine.xp or not hasattr(target, "flags"):
+def _can_fill(target: Array, engine: ArrayBackend, rows: Rows) -> bool:
+    xp = engine.xp
+    if namespace_of(target) is not xp or not hasattr(target, "flags"):
         return False
-    overlaps = namespace_of(source) is engine.xp and engine.xp.may_share_memory(target, source)
-    return target.dtype == dtype and target.flags.c_contiguous and not overlaps
+    overlaps = any(namespace_of(b) is xp and xp.may_share_memory(target, b) for b in rows.blocks)
+    return target.dtype == rows.dtype and target.flags.c_contiguous and not overlaps
 
 
 @on_callers_device

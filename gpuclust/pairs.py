@@ -7,17 +7,16 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_length, as_observations, on_callers_device
-from gpuclust._measures import fit_measure, naming_bad_pairs, numpy_seconds
+from gpuclust._inputs import as_length, on_callers_device
+from gpuclust._measures import MetricChoice, naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import as_memory_limit
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import to_host
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.memory import free_host_memory, require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
-from gpuclust_kernels.sources import Rows, count_pairs, prepare_rows
+from gpuclust_kernels.sources import Rows, count_pairs
 
 BYTES_PER_PAIR = 64
 """At the peak each pair is held twice as coordinates and twice in compressed rows."""
@@ -29,7 +28,7 @@ ROWS_TO_SAMPLE = 1024
 def pairs_within(
     X: ArrayLike,
     threshold: float,
-    metric: str | Metric = "euclidean",
+    metric: MetricChoice = "euclidean",
     *,
     memory_limit: float | str | None = None,
     backend: BackendChoice = "auto",
@@ -57,11 +56,10 @@ def pairs_within(
         Symmetric, with nothing on the diagonal. A distance of 0 is stored too, so read the pairs
         with `tocoo()`, not with `nonzero()`.
     """
-    observations = as_observations(X)
     threshold, limit = as_length(threshold, "threshold"), as_memory_limit(memory_limit)
-    n, n_features = observations.shape
-    engine = get_backend(backend, observations, numpy_seconds(count_pairs(n), n_features))
-    rows = prepare_rows(fit_measure(metric, observations, params), observations)
+    rows = read_rows(X, metric, params)
+    n = len(rows)
+    engine = get_backend(backend, rows.blocks[0], numpy_seconds(count_pairs(n), rows.n_columns))
     threshold = float(rows.dtype.type(min(threshold, float(np.finfo(rows.dtype).max))))
     found = FoundPairs(n, rows.dtype, limit)
     with naming_bad_pairs(rows), ProgressBar(progress, "close pairs") as report:

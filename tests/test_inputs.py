@@ -102,8 +102,8 @@ def test_bad_observations_are_named(function, data, error, message):
 @pytest.mark.parametrize(
     ("options", "error", "message"),
     [
-        ({"metric": "euclid"}, ValueError, "Choose from.*euclidean"),
-        ({"metric": len}, TypeError, "metric"),
+        ({"metric": "euclidian"}, ValueError, "Choose from.*euclidean"),
+        ({"metric": 2}, TypeError, "metric"),
         ({"p": 3}, TypeError, "'p'"),
         ({"metric": "minkowski", "p": 0}, ValueError, "greater than 0"),
         ({"metric": "minkowski", "p": np.nan}, ValueError, "greater than 0"),

@@ -20,7 +20,7 @@ def find_merges(backend: ArrayBackend, source: Source, job: Job) -> Merges:
     source = backend.load(source)
     firsts = None
     if isinstance(source, Rows) and len(source) >= FEWEST_ROWS_TO_COLLAPSE:
-        firsts = backend.first_copies(source) if source.measure.metric.separates else None
+        firsts = backend.first_copies(source) if source.measure.separates else None
     if firsts is None:
         merges = merge_all(backend, source, job)
     else:

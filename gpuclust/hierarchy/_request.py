@@ -5,15 +5,15 @@ import re
 from numbers import Real
 from typing import Any
 
-from gpuclust._inputs import as_floats, as_observations
+from gpuclust._callables import call_on_pairs
+from gpuclust._inputs import as_array, as_floats, is_frame
 from gpuclust._matrices import as_matrix, looks_like_distances
-from gpuclust._measures import fit_measure, numpy_seconds
+from gpuclust._measures import MetricChoice, numpy_seconds, read_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
-from gpuclust_kernels.sources import Matrix, Source, count_pairs, prepare_rows
+from gpuclust_kernels.sources import Matrix, Source, count_pairs
 
 NUMPY_SECONDS_PER_MERGE = 1e-4
 NUMPY_SECONDS_PER_PAIR = 4e-8
@@ -27,24 +27,26 @@ def get_linkage(method: str | Linkage) -> Linkage:
     return LINKAGES[method]
 
 
-def read_source(y: Any, metric: str | Metric | None, params: dict[str, Any]) -> Source:
+def read_source(y: Any, metric: MetricChoice | None, params: dict[str, Any]) -> Source:
     """Tell observations from condensed and square distances, and check them."""
-    array = as_floats(y, "y")
-    if array.ndim == 1 or metric == "precomputed":
+    if metric == "precomputed" or (not is_frame(y) and as_array(y, "y").ndim == 1):
         if params:
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")
+        array = as_floats(y, "y")
         if array.shape[:1] == (0,):
             raise ValueError("y is empty, so there is nothing to cluster.")
         return as_matrix(array)
-    X = as_observations(array, "y")
-    if X.shape[0] == 0:
+    if hasattr(y, "shape") and y.shape[:1] == (0,):
         raise ValueError("y has no rows, so there is nothing to cluster.")
-    if metric is None and looks_like_distances(X):
+    if callable(metric):
+        return as_matrix(call_on_pairs(metric, {"y": y}, params))
+    rows = read_rows(y, "euclidean" if metric is None else metric, params, "y")
+    if metric is None and looks_like_distances(rows.blocks[0]):
         raise ValueError(
             'y looks like a square distance matrix. Pass metric="precomputed" if it is one, '
             'or name a metric such as "euclidean" if its rows are observations.'
         )
-    return prepare_rows(fit_measure("euclidean" if metric is None else metric, X, params), X)
+    return rows
 
 
 def backend_for(choice: BackendChoice, source: Source) -> ArrayBackend:

@@ -5,12 +5,13 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_sample_weight, on_callers_device
-from gpuclust._measures import get_metric, naming_bad_pairs
+from gpuclust._measures import MetricChoice, get_metric, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage, read_source
 from gpuclust.hierarchy.ordering import ordered, require_orderable
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.catalogue import EUCLIDEAN_WITH_GAPS
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.merging import Job
@@ -22,7 +23,7 @@ from gpuclust_kernels.sources import Rows
 def linkage(
     y: ArrayLike,
     method: str | Linkage = "single",
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     optimal_ordering: bool = False,
     *,
     sample_weight: ArrayLike | None = None,
@@ -64,7 +65,7 @@ def linkage(
         SciPy's linkage matrix: two cluster numbers, a height and a count of rows for each merge.
     """
     rule, source = get_linkage(method), read_source(y, metric, params)
-    if rule.squared and metric not in (None, "precomputed"):
+    if rule.squared and metric not in (None, "precomputed") and not callable(metric):
         named = source.measure.metric if isinstance(source, Rows) else get_metric(metric or "")
         require_suited(rule, named)
     sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)
@@ -79,7 +80,7 @@ def linkage(
 
 
 def require_suited(rule: Linkage, metric: Metric) -> None:
-    if rule.squared and metric.geometry != "euclidean":
+    if rule.squared and metric.geometry != "euclidean" and metric not in EUCLIDEAN_WITH_GAPS:
         raise ValueError(
             f"{rule.name} linkage is defined for Euclidean distances, not {metric.name}. "
             'Use method="average" or "complete" with that metric.'

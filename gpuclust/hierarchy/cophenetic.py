@@ -7,13 +7,12 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source
 from gpuclust.hierarchy._tiles import TILE_SIDE, LeafDistances
 from gpuclust.hierarchy._tree import Tree
 from gpuclust_kernels.aliases import HostArray, Progress
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import count_pairs
 
@@ -22,7 +21,7 @@ from gpuclust_kernels.sources import count_pairs
 def cophenetic_correlation(
     Z: ArrayLike,
     y: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,

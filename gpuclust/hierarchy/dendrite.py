@@ -7,14 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_length, on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import as_memory_limit, backend_for, read_source
 from gpuclust.hierarchy.cutting import Counts, Heights, cut
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.linkages import SINGLE
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.formulas.ties import TIE_MARGIN
 from gpuclust_kernels.merging import Job
 from gpuclust_kernels.selection import BackendChoice
@@ -81,7 +80,7 @@ class SpanningTree:
 @on_callers_device
 def spanning_tree(
     y: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     memory_limit: float | str | None = None,
     backend: BackendChoice = "auto",

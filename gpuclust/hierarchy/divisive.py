@@ -6,14 +6,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import matrix_of_tree
 from gpuclust.hierarchy._request import backend_for, read_source, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import mirror_upper_triangle
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.splitting import split_all
 
@@ -23,7 +22,7 @@ MOST_ROWS_TO_SPLIT = 50_000
 @on_callers_device
 def diana(
     y: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,

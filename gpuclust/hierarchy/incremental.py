@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import matrix_of_tree
 from gpuclust.hierarchy._request import backend_for, read_source, require_room
@@ -14,7 +14,6 @@ from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.inserting import LINKS, GrowingTree, insert_rows
 from gpuclust_kernels.selection import BackendChoice, get_backend
 from gpuclust_kernels.sources import count_pairs
@@ -28,7 +27,7 @@ CELLS_PER_BAND = 1 << 22
 def adding(
     y: ArrayLike,
     method: str = "average",
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,

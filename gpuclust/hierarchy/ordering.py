@@ -8,7 +8,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
@@ -17,7 +17,6 @@ from gpuclust_kernels import leaf_paths
 from gpuclust_kernels.aliases import HostArray, Progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.leaf_paths import ROWS_PER_BLOCK, SURELY_SHORTER, Branches
 from gpuclust_kernels.selection import BackendChoice, get_backend
 from gpuclust_kernels.sources import Source
@@ -37,7 +36,7 @@ def leaf_order(Z: ArrayLike) -> HostArray:
 def optimal_leaf_ordering(
     Z: ArrayLike,
     y: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,

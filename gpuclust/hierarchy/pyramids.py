@@ -7,7 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_array, as_length, on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import backend_for, read_source, require_room
@@ -16,7 +16,6 @@ from gpuclust.hierarchy.ordering import leaf_order
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.linkages import COMPLETE
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.formulas.ties import tie_keys
 from gpuclust_kernels.merging import Job
 from gpuclust_kernels.selection import BackendChoice
@@ -62,7 +61,7 @@ class Pyramid:
 @on_callers_device
 def pyramid(
     y: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     order: ArrayLike | None = None,
     backend: BackendChoice = "auto",

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._inputs import as_observations
-from gpuclust._measures import numpy_seconds
+from gpuclust._measures import naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust.partition import _request
 from gpuclust.partition._centres import Space
 from gpuclust.partition._descent import Descent, Solution
@@ -22,7 +22,7 @@ from gpuclust_kernels.formulas.leaders import direction_mass, mean_mass
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.selection import BackendChoice, get_backend
-from gpuclust_kernels.sources import Rows, Source, prepare_rows
+from gpuclust_kernels.sources import Rows, Source
 
 
 @dataclass(frozen=True)
@@ -115,16 +115,14 @@ class MedoidSearch:
         return self.medoids.swap(found, effort.max_iter, effort.random) if effort.refine else found
 
 
-def nearest_leaders(
-    choice: BackendChoice, X: Any, leaders: HostArray, rule: CentreRule | Measure
-) -> Array:
+def nearest_leaders(choice: BackendChoice, X: Any, leaders: HostArray, rule: CentreRule) -> Array:
     """Label new observations, in the precision of the fit."""
     table = _request.read_table(X)
     if table.shape[1] != leaders.shape[1]:
         raise ValueError(
             f"X must have the {leaders.shape[1]} columns of the fit, but has {table.shape[1]}."
         )
-    if _request.is_sparse(table) and not (isinstance(rule, CentreRule) and rule.mass):
+    if _request.is_sparse(table) and not rule.mass:
         raise TypeError("Sparse X needs a fit with means or directions. Pass X.toarray().")
     xp = np if _request.is_sparse(table) else namespace_of(table)
     if table.dtype != (dtype := getattr(xp, leaders.dtype.name)):
@@ -132,13 +130,19 @@ def nearest_leaders(
     backend = backend_for(
         choice, table, numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
     )
-    if isinstance(rule, Measure):
-        targets = backend.load(prepare_rows(rule, leaders))
-        return backend.nearest(backend.load(prepare_rows(rule, table)), targets)[1]
     rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
     assignment = backend.assignment(loaded(backend, rows))
     assignment.assign(leaders)
     return assignment.labels
+
+
+def nearest_rows(choice: BackendChoice, X: Any, medoids: Rows) -> Array:
+    """Label new observations under the fitted measure."""
+    rows = read_rows(X, medoids.measure, {})
+    seconds = numpy_seconds(len(rows) * len(medoids), rows.n_columns)
+    backend = get_backend(choice, rows.blocks[0], seconds)
+    with naming_bad_pairs(rows, medoids, ("X", "the leaders")):
+        return backend.nearest(backend.load(rows), backend.load(medoids))[1]
 
 
 def nearest_medoids(D: Any, medoids: HostArray, n_rows: int, dtype: Any) -> HostArray:

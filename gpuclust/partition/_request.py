@@ -7,10 +7,11 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._inputs import as_array, as_count, as_observations
+from gpuclust._columns import take_rows
+from gpuclust._inputs import as_array, as_count, as_floats, as_observations, like_input
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.leaders.sparse import SparseRows
-from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
 from gpuclust_kernels.formulas.distances import COSINE
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.preparing import UnusableRowError, refuse_rows
@@ -34,7 +35,7 @@ def read_table(X: Any) -> Array:
             X = rewritten_on_disk(X, dtype, lambda part: part)
         as_observations(X)
         return X
-    return as_observations(X)
+    return as_observations(X, remedy=', or pass medoids=True and missing="pairwise"')
 
 
 def rewritten_on_disk(X: HostArray, dtype: Any, rewrite: Any) -> HostArray:
@@ -110,6 +111,16 @@ def narrowed(X: Array, dtype: Any, name: str) -> Array:
             return X.astype(dtype)
         except FloatingPointError:
             raise ValueError(f"{name} has a value too large for {dtype}.") from None
+
+
+def rows_as_given(X: Any, positions: HostArray, rows: Rows) -> Any:
+    """Pick rows of X: as they are if they may hold text, and otherwise as floats."""
+    if rows.measure.metric.reads == "table" and not on_gpu(X):
+        return take_rows(X, positions)
+    table = as_array(X, "X")
+    xp = namespace_of(table)
+    picked = xp.take(table, xp.asarray(positions, device=table.device), axis=0)
+    return like_input(as_floats(picked, "X"), X)
 
 
 def read_positions(init: Any, k: int, n_rows: int) -> HostArray:

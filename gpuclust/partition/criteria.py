@@ -9,13 +9,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_array, on_callers_device
+from gpuclust._measures import MetricChoice
 from gpuclust.hierarchy._request import read_source
 from gpuclust.partition import _criteria
 from gpuclust.partition._criteria import Criterion, UserCriterion
 from gpuclust.partition._units import Units
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import to_host
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows, Source
 
@@ -38,7 +38,7 @@ def criterion_value(
     labels: ArrayLike,
     criterion: CriterionChoice = "ward",
     *,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     backend: BackendChoice = "auto",
     **params: Any,
 ) -> float:
@@ -79,7 +79,7 @@ def criterion_value(
 def read_criterion(
     choice: CriterionChoice,
     X: Any,
-    metric: str | Metric | None,
+    metric: MetricChoice | None,
     params: dict[str, Any],
     backend: BackendChoice,
 ) -> Criterion:

@@ -11,17 +11,16 @@ from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input, on_callers_device
 from gpuclust._matrices import as_matrix
-from gpuclust._measures import fit_measure, get_metric, naming_bad_pairs, numpy_seconds
+from gpuclust._measures import MetricChoice, get_metric, naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition import _methods, _request
 from gpuclust.partition._descent import Solution
 from gpuclust.partition._methods import CentreRule, CentreSearch, Effort, MedoidSearch
 from gpuclust.partition._seeding import ROUNDING, random_rows, spread_rows
 from gpuclust_kernels.aliases import Array, Progress
-from gpuclust_kernels.arrays import namespace_of, to_host
-from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.selection import BackendChoice
-from gpuclust_kernels.sources import prepare_rows
+from gpuclust_kernels.sources import Rows, Source
 
 SAME_OPTIMUM = 1e-6
 """Starts whose criteria differ by less than this share count as having reached the same one."""
@@ -72,7 +71,7 @@ def kleaders(
     X: ArrayLike,
     n_clusters: int,
     *,
-    metric: str | Metric = "euclidean",
+    metric: MetricChoice = "euclidean",
     medoids: bool = False,
     init: str | ArrayLike = "k-means++",
     n_init: int = 1,
@@ -132,9 +131,16 @@ def kleaders(
         _request.read_generator(random_state),
     )
     rule = choose_rule(metric, _request.read_switch(medoids, "medoids"), params, X)
-    matrix = as_matrix(as_floats(X, "X")) if metric == "precomputed" else None
-    table = _request.read_table(X) if matrix is None else matrix.values
-    n, width = table.shape if matrix is None else (len(matrix), 1)
+    source: Source | None = None
+    if metric == "precomputed":
+        source = as_matrix(as_floats(X, "X"))
+        table, n, width = source.values, len(source), 1
+    elif rule is None:
+        source = read_rows(X, metric, params)
+        table, n, width = source.blocks[0], len(source), source.n_columns
+    else:
+        table = _request.read_table(X)
+        n, width = table.shape
     if table.shape[0] == 0:
         raise ValueError("X has no rows, so there is nothing to cluster.")
     k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
@@ -148,7 +154,7 @@ def kleaders(
         if rule:
             search = CentreSearch(engine, table, rule, weights, steps.tick)
         else:
-            source = matrix or prepare_rows(fit_measure(metric, table, params), table)
+            assert source is not None
             search = MedoidSearch(engine, source, weights, steps.tick)
 
         def first_leaders() -> Array:
@@ -168,28 +174,32 @@ def kleaders(
         best, n_best = best_of(one_start, n_init)
 
     leaders, positions = best.leaders, None if rule else like_input(best.leaders, X)
-    if matrix is not None:
-        label = partial(_methods.nearest_medoids, medoids=leaders, n_rows=n, dtype=matrix.dtype)
+    if isinstance(source, Rows):
+        label = partial(_methods.nearest_rows, backend, medoids=source.take(leaders))
+        shown = _request.rows_as_given(X, leaders, source)
     else:
-        if not rule:
-            xp = namespace_of(table)
-            leaders = to_host(xp.take(table, xp.asarray(leaders, device=table.device), axis=0))
-        measure = rule or search.source.measure  # type: ignore[union-attr]
-        label = partial(_methods.nearest_leaders, backend, leaders=leaders, rule=measure)
-    labels, shown = like_input(best.labels, X), like_input(leaders.copy(), X)
+        shown = like_input(leaders.copy(), X)
+        if rule:
+            label = partial(_methods.nearest_leaders, backend, leaders=leaders, rule=rule)
+        else:
+            assert source is not None
+            label = partial(_methods.nearest_medoids, medoids=leaders, n_rows=n, dtype=source.dtype)
+    labels = like_input(best.labels, X)
     return LeaderPartition(
         labels, shown, positions, best.criterion, best.n_iter, best.converged, n_best, label
     )
 
 
 def choose_rule(
-    metric: str | Metric, medoids: bool, params: dict[str, Any], X: Any
+    metric: MetricChoice, medoids: bool, params: dict[str, Any], X: Any
 ) -> CentreRule | None:
     """The kind of centre that suits the metric, or None for medoids."""
     named = None if metric == "precomputed" else get_metric(metric)
+    medoids = medoids or isinstance(metric, Measure)
     rule = None if medoids or named is None else _methods.CENTRE_RULES.get(named)
     if params and (rule or named is None):
         hint = " To weight features, scale the columns." if rule and "w" in params else ""
+        hint = " Missing cells need medoids=True." if rule and "missing" in params else hint
         raise TypeError(f"Unexpected argument {next(iter(params))!r}.{hint}")
     if _request.is_sparse(X) and not (rule and rule.mass):
         raise TypeError("Sparse X needs the euclidean or cosine metric, without medoids.")

@@ -8,11 +8,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._measures import MetricChoice
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition._enumeration import find_minimisers
 from gpuclust.partition.criteria import CriterionChoice, read_criterion, require_allowed
 from gpuclust_kernels.aliases import Array
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 
 MOST_ROWS = 100
@@ -73,7 +73,7 @@ def exhaustive(
     n_clusters: int,
     criterion: CriterionChoice = "ward",
     *,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     max_partitions: int | None = None,
     max_minimisers: int = 1_000_000,
     backend: BackendChoice = "auto",

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._measures import MetricChoice
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition import _request
 from gpuclust.partition._criteria import Criterion
@@ -21,7 +22,6 @@ from gpuclust.partition.criteria import (
 from gpuclust.partition.leaders import Steps
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Matrix
@@ -64,7 +64,7 @@ def relocate(
     n_clusters: int,
     criterion: CriterionChoice = "ward",
     *,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     init: str | ArrayLike = "k-means++",
     n_init: int | None = None,
     max_iter: int = 10_000,

@@ -88,7 +88,7 @@ def condensed_starts(n_rows: int) -> HostArray:
 
 
 def prepare_rows(measure: Measure, X: Array) -> Rows:
-    """Prepare float32 or float64 observations where they lie, a part at a time."""
+    """Prepare observations where they lie, a part at a time. Only float32 is not made float64."""
     xp, dtype, prepare = namespace_of(X), host_dtype(X), measure.metric.prepare
     p = Parameters(**measure.values)
     if prepare is None or (prepare is weighted_columns and p.columns_ is None):
@@ -103,7 +103,7 @@ def prepare_rows(measure: Measure, X: Array) -> Rows:
             error.row += span.start
             raise
         pieces = prepared if isinstance(prepared, tuple) else (prepared,)
-        pieces = tuple(as_block(xp, piece, X.dtype) for piece in pieces)
+        pieces = tuple(as_block(xp, piece, getattr(xp, dtype.name)) for piece in pieces)
         blocks = blocks or [
             xp.empty((X.shape[0], piece.shape[1]), dtype=piece.dtype, device=device(X))
             for piece in pieces
@@ -120,6 +120,9 @@ def as_block(xp: Namespace, columns: Array, dtype: Any) -> Array:
     word, width = (xp.uint32, 32) if dtype == xp.float32 else (xp.uint64, 64)
     n_rows, n_bits = columns.shape
     words = xp.zeros((n_rows, -(-n_bits // width)), dtype=word, device=device(columns))
+    if xp is np:
+        words.view(np.uint8)[:, : -(-n_bits // 8)] = np.packbits(columns, axis=1, bitorder="little")
+        return words
     for bit in range(min(width, n_bits)):
         bits = xp.astype(columns[:, bit::width], word)
         words[:, : bits.shape[1]] |= bits << bit

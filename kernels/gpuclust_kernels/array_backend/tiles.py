@@ -29,6 +29,8 @@ class WithPopcount:
         return getattr(self, name)
 
     def popcount(self, words: Array) -> Array:
+        if self.xp is np:
+            return np.bitwise_count(words).astype(self.dtype)
         ones = self.xp.iinfo(words.dtype).max
         for width in (1, 2, 4, 8, 16, 32)[: ones.bit_length().bit_length() - 1]:
             mask = ones // ((1 << width) + 1)  # Add neighbouring fields of this many bits.

@@ -32,6 +32,12 @@ def checked_power(p: Any) -> float:
     return float(p)
 
 
+def require_choice(value: Any, name: str, choices: tuple[Any, ...]) -> None:
+    if not isinstance(value, str | Real) or value not in choices:
+        listed = ", ".join(map(repr, choices))
+        raise ValueError(f"{name} must be one of {listed}, but is {value!r}.")
+
+
 def weights(xp: Namespace, X: Array, w: Any = None) -> Fitted:
     """Keep the positive weights, and note their columns: the others take no part at all."""
     if w is None:
@@ -42,10 +48,16 @@ def weights(xp: Namespace, X: Array, w: Any = None) -> Fitted:
     return {"w": w[w > 0], "columns_": None if w.all() else np.flatnonzero(w)}
 
 
+def relative_weights(xp: Namespace, X: Array, w: Any = None) -> Fitted:
+    """Fit weights whose scale does not matter, so that their sums and products stay in range."""
+    fitted = weights(xp, X, w)
+    return fitted and fitted | {"w": fitted["w"] / fitted["w"].max()}
+
+
 def row_weights(xp: Namespace, X: Array, w: Any = None) -> Fitted:
     """Fit weights that `prepare` folds into the rows."""
-    fitted = weights(xp, X, w)
-    return fitted and {"w_": fitted["w"] / fitted["w"].max(), "columns_": fitted["columns_"]}
+    fitted = relative_weights(xp, X, w)
+    return fitted and {"w_": fitted["w"], "columns_": fitted["columns_"]}
 
 
 def power_and_weights(xp: Namespace, X: Array, p: Any = 2.0, w: Any = None) -> Fitted:

@@ -6,11 +6,13 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import cached_property
 from types import SimpleNamespace
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from gpuclust_kernels.aliases import Array, HostArray, Namespace, Value
+
+Totals = tuple[Value, ...]
 
 FEATURES_PER_RUN = 64
 """Totals restart after this many features and are joined, which keeps float32 sums accurate."""
@@ -56,8 +58,8 @@ class Metric:
         `(xp, totals, totals, p) -> totals` combines two runs of features.
     fit
         `(xp, X, **params) -> dict` checks the user's parameters and derives constants from the
-        data. A float, or a NumPy vector with an entry for each prepared column, reaches `step`
-        as an attribute of `p`. Names that end in an underscore reach `prepare` alone.
+        data. A float, or a NumPy vector with entries for the first prepared columns, reaches
+        `step` as an attribute of `p`. Names that end in an underscore reach `prepare` alone.
     prepare
         `(xp, X, p) -> block or blocks` rewrites each row on its own. A block is a float array,
         or a boolean one that reaches its step packed into words for `xp.popcount`.
@@ -67,7 +69,12 @@ class Metric:
         "euclidean" or "sqeuclidean" if the metric is that distance between prepared rows once
         each squared difference is weighted by `p.w`, and their sum multiplied by `gap_scale`.
     separates
-        Whether two prepared rows are at distance zero exactly when they are equal.
+        Whether two prepared rows are at distance zero exactly when they are equal. Where that
+        depends on the data, `fit` says so as `separates_`.
+    reads
+        "presence" if X may also be boolean, and "table" if `fit` takes the columns' `types`.
+    allows_gaps
+        Whether X may hold NaN for a missing cell.
     """
 
     name: str
@@ -81,6 +88,8 @@ class Metric:
     geometry: str | None = None
     gap_scale: float = 1.0
     separates: bool = True
+    reads: Literal["numbers", "presence", "table"] = "numbers"
+    allows_gaps: bool = False
 
     @property
     def steps(self) -> tuple[Callable[..., Value], ...]:
@@ -103,9 +112,14 @@ class Measure:
         """The parameters that kernels read at run time."""
         return tuple(name for name in self.values if not name.endswith("_"))
 
+    @property
+    def separates(self) -> bool:
+        return self.values.get("separates_", self.metric.separates)
+
     def table(self, n_columns: int, dtype: Any) -> HostArray:
         """Lay out `names` with a row for each column. `join` and `finish` read the first row."""
-        table = np.empty((n_columns, len(self.names)), dtype)
+        table = np.zeros((n_columns, len(self.names)), dtype)
         for index, name in enumerate(self.names):
-            table[:, index] = self.values[name]
+            value = self.values[name]
+            table[: len(value) if isinstance(value, np.ndarray) else None, index] = value
         return table

@@ -1,0 +1,138 @@
+"""Take pandas and Polars frames, arrays and nested lists apart into columns."""
+
+from collections.abc import Hashable, Sequence
+from datetime import UTC, date, datetime, timedelta
+from decimal import Decimal
+from numbers import Real
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpuclust._inputs import as_array, is_frame, like_input, require_table_shape
+from gpuclust._text import listed
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import to_host
+
+TYPE_OF_DTYPE = {"b": "binary"} | dict.fromkeys("iufmM", "numeric")
+
+
+class Column(NamedTuple):
+    """One column of a table.
+
+    Attributes
+    ----------
+    cells
+        Numbers with NaN for a gap, dates or durations with NaT, or any objects with None.
+    type
+        The feature type that the dtype implies, or None if the cells are of several kinds.
+    levels
+        The categories in their order, if the dtype gives one.
+    """
+
+    name: Hashable
+    cells: HostArray
+    type: str | None
+    levels: tuple[Hashable, ...] = ()
+
+    @property
+    def gaps(self) -> HostArray:
+        cells = self.cells
+        return np.equal(cells, np.array(None)) if cells.dtype == object else cells != cells
+
+
+def names_of(table: Any) -> list[Hashable] | None:
+    return list(table.columns) if is_frame(table) else None
+
+
+def in_order_of(names: Sequence[Hashable] | None, table: Any, name: str) -> Any:
+    """Arrange a frame's columns like those of an earlier one. Arrays go by position."""
+    found = names_of(table)
+    if names is None or found is None or found == names:
+        return table
+    if lacking := [column for column in names if column not in found]:
+        raise ValueError(f"{name} lacks the columns {listed(lacking)}.")
+    if extra := [column for column in found if column not in names]:
+        raise ValueError(f"{name} has the extra columns {listed(extra)}. Drop them.")
+    return table[list(names)]
+
+
+def cells_of(table: Any, name: str) -> HostArray:
+    is_nested = isinstance(table, list | tuple)  # NumPy would turn numbers beside text to text.
+    return np.array(table, object) if is_nested else to_host(as_array(table, name))
+
+
+def read_columns(table: Any, name: str) -> list[Column]:
+    """Columns without names are named by their positions."""
+    names = names_of(table)
+    if names is None:
+        array = cells_of(table, name)
+        require_table_shape(array.shape, name)
+        return [from_cells(*column) for column in enumerate(array.T)]
+    require_table_shape(table.shape, name)
+    if len(set(names)) < len(names):
+        repeated = next(column for column in names if names.count(column) > 1)
+        raise ValueError(f"{name} has several columns named {repeated!r}. Rename them.")
+    read = from_pandas if hasattr(table, "iloc") else from_polars
+    return [read(column, table[column]) for column in names]
+
+
+def from_pandas(name: Hashable, series: Any) -> Column:
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind != "O":
+        return from_cells(name, series.to_numpy())
+    if hasattr(dtype, "tz"):
+        return from_cells(name, series.dt.tz_convert(None).to_numpy())
+    if hasattr(dtype, "freq"):
+        return from_cells(name, series.dt.start_time.to_numpy())
+    cells = np.where(series.isna(), np.array(None), series.astype(object))
+    if not hasattr(dtype, "categories"):
+        return from_cells(name, cells)
+    if dtype.ordered:
+        return Column(name, cells, "ordinal", tuple(dtype.categories))
+    return Column(name, cells, "nominal")
+
+
+def from_polars(name: Hashable, series: Any) -> Column:
+    if series.dtype.is_nested():
+        raise TypeError(f"Column {name!r} holds a {series.dtype} in each cell. Unnest or drop it.")
+    if type(series.dtype).__name__ == "Enum":
+        return Column(name, series.to_numpy(), "ordinal", tuple(series.dtype.categories))
+    return from_cells(name, series.to_numpy())
+
+
+def from_cells(name: Hashable, cells: HostArray) -> Column:
+    if cells.dtype.kind in TYPE_OF_DTYPE:
+        return Column(name, cells, TYPE_OF_DTYPE[cells.dtype.kind])
+    cells = cells.astype(object)
+    kinds = set(map(type, cells))
+    if not all(issubclass(kind, Hashable) and not issubclass(kind, complex) for kind in kinds):
+        raise TypeError(f"Column {name!r} must hold one real number, date or label in each cell.")
+    cells[cells != cells] = None
+    kinds = set(map(type, cells)) - {type(None)}
+
+    def only(allowed: Any) -> bool:
+        return all(issubclass(kind, allowed) for kind in kinds)
+
+    if kinds and only(bool | np.bool_):
+        return Column(name, cells.astype(float), "binary")
+    if kinds == {int}:  # As codes, they may be too large for floats to tell apart.
+        return Column(name, np.array(cells.tolist()), "numeric")
+    if only(Real | Decimal | np.bool_):
+        return Column(name, cells.astype(float), "numeric")
+    if only(date | np.datetime64):
+        return Column(name, np.array([in_utc(cell) for cell in cells], "datetime64[us]"), "numeric")
+    if only(timedelta | np.timedelta64):
+        return Column(name, cells.astype("timedelta64[us]"), "numeric")
+    has_numbers = any(issubclass(kind, Real) for kind in kinds)
+    return Column(name, cells, None if has_numbers else "nominal")
+
+
+def in_utc(moment: Any) -> Any:
+    has_zone = isinstance(moment, datetime) and moment.tzinfo is not None
+    return moment.astimezone(UTC).replace(tzinfo=None) if has_zone else moment
+
+
+def take_rows(table: Any, rows: HostArray) -> Any:
+    if is_frame(table):
+        return getattr(table, "iloc", table)[rows]
+    return like_input(cells_of(table, "X")[rows], table)

@@ -1,0 +1,106 @@
+"""Tables whose features are of several types."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_observations
+from gpuclust._schema import Feature, Schema
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.fitting import require_choice
+from gpuclust_kernels.formulas.mixed import ORDERED
+from gpuclust_kernels.memory import require_memory
+
+__all__ = ["Conversion", "convert", "feature_types"]
+
+
+def feature_types(table: Any, types: Any = None) -> dict[Hashable, str]:
+    """Say how the mixed measures read each column, given the same `types`.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Numbers, dates and durations are numeric, booleans binary, ordered categories ordinal,
+        and text and other categories nominal.
+    types : str, list or dict, optional
+        Another type for all columns, for each, or for those named: "numeric", "ordinal",
+        "nominal", "binary", "asymmetric", or a list of ordinal levels from lowest to highest.
+    """
+    schema, _ = Schema.fit({"table": table}, types)
+    return {feature.name: feature.type for feature in schema.features}
+
+
+@dataclass(frozen=True, eq=False)
+class Conversion:
+    """A table whose features all have one type.
+
+    Attributes
+    ----------
+    values
+        A float array, with NaN where a cell is missing.
+    names
+        A name for each of its columns, such as "age>30" or "colour=red".
+    """
+
+    values: HostArray
+    names: list[str]
+    _schema: Schema = field(repr=False)
+    _medians: list[float] | None = field(repr=False)
+
+    def transform(self, table: Any) -> HostArray:
+        """Convert new rows, with the codes, categories and medians of the fit."""
+        codes = as_observations(self._schema.encode({"table": table})[0], "table", gaps=True)
+        return codes if self._medians is None else indicators(codes, self._schema, self._medians)
+
+
+def convert(table: Any, to: str = "binary", *, types: Any = None) -> Conversion:
+    """Convert all of a table's features to one type.
+
+    Parameters
+    ----------
+    table, types
+        As for `feature_types`.
+    to : {"binary", "numeric"}, default "binary"
+        "binary" makes an indicator of each category, and splits numeric and ordinal features
+        into at most the median and above it. "numeric" treats all codes as numbers.
+    """
+    require_choice(to, "to", ("binary", "numeric"))
+    schema, (codes,) = Schema.fit({"table": table}, types)
+    codes = as_observations(codes, "table", gaps=True)
+    if to == "numeric":
+        return Conversion(codes, [str(feature.name) for feature in schema.features], schema, None)
+    observed = (column[~np.isnan(column)] for column in codes.T)
+    medians = [float(np.median(column)) if len(column) else np.nan for column in observed]
+    names = [name for each in map(indicator_names, schema.features, medians) for name in each]
+    return Conversion(indicators(codes, schema, medians), names, schema, medians)
+
+
+def indicator_names(feature: Feature, median: float) -> list[str]:
+    if feature.type == "nominal":
+        return [f"{feature.name}={label}" for label in feature.labels]
+    if feature.type not in ORDERED or np.isnan(median):
+        return [str(feature.name)]
+    bound: Any = median
+    if feature.labels:
+        bound = feature.labels[int(median) - 1]
+    elif feature.ranked is not None:
+        bound = feature.ranked[int(median) - 1]
+    if feature.origin is not None:
+        bound = feature.origin + np.timedelta64(int(bound), "s")
+    return [f"{feature.name}>{format(bound, '.12g' if isinstance(bound, float) else '')}"]
+
+
+def indicators(codes: HostArray, schema: Schema, medians: list[float]) -> HostArray:
+    width = sum(len(f.labels) if f.type == "nominal" else 1 for f in schema.features)
+    route = 'Drop the columns of identifiers, or use metric="gower", which needs no indicators.'
+    require_memory(2 * len(codes) * width * codes.itemsize, f"{width:,} indicators", route)
+    parts = []
+    for feature, column, median in zip(schema.features, codes.T[:, :, None], medians, strict=True):
+        if feature.type == "nominal":
+            present = column == np.arange(len(feature.labels))
+        else:
+            present = column > (median if feature.type in ORDERED else 0)
+        parts.append(np.where(np.isnan(column), column, present))
+    return np.hstack(parts)

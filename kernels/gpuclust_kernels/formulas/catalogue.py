@@ -1,0 +1,64 @@
+"""Every metric by name, and its variants for missing cells."""
+
+from dataclasses import replace
+
+from gpuclust_kernels.formulas import binary, distances, fitting, gaps, mixed
+from gpuclust_kernels.formulas.clark import CLARK
+from gpuclust_kernels.formulas.metric import Metric
+
+METRICS = distances.METRICS | {
+    metric.name: metric for metric in (CLARK, *binary.COEFFICIENTS, *mixed.MIXED)
+}
+
+ALIASES = {
+    "chebyshev": "ch cheb cheby chebychev",
+    "cityblock": "c cb cblock l1 manhattan",
+    "correlation": "co",
+    "cosine": "cos",
+    "dice": "czekanowski",
+    "euclidean": "e eu euclid l2",
+    "hamming": "h ha hamm matching",
+    "jaccard": "j ja jacc",
+    "jensenshannon": "js",
+    "mahalanobis": "mah mahal",
+    "minkowski": "m mi pnorm",
+    "seuclidean": "s se",
+    "sokalsneath": "sokalsneath2",
+    "sqeuclidean": "sqe sqeuclid",
+}
+
+BY_ANY_NAME = METRICS | {
+    alias: METRICS[name] for name, aliases in ALIASES.items() for alias in aliases.split()
+}
+
+WITHOUT_GAPS = {metric: replace(metric, allows_gaps=False) for metric in mixed.MIXED}
+"""The mixed measures allow for gaps unless told not to."""
+
+WITH_GAPS = gaps.WITH_GAPS | binary.WITH_GAPS | {metric: metric for metric in mixed.MIXED}
+
+EUCLIDEAN_WITH_GAPS = {
+    variant
+    for variants in (gaps.WITH_GAPS, gaps.WITH_LITERAL_ROOT)
+    for metric, variant in variants.items()
+    if metric.geometry == "euclidean"
+}
+
+
+SIMILARITIES = ["clark", "correlation", "cosine", "hamming"] + [
+    metric.name for metric in (*binary.COEFFICIENTS, *mixed.MIXED)
+]
+"""The metrics that are 1 minus a similarity."""
+
+
+def with_gaps(metric: Metric, correction: str) -> Metric:
+    """The variant that measures each pair on the features that both rows have."""
+    fitting.require_choice(correction, "correction", ("natural", "root"))
+    if metric not in WITH_GAPS:
+        raise ValueError(
+            f"{metric.name} cannot leave out missing cells. Fill them in, or use another metric."
+        )
+    if correction == "natural":
+        return WITH_GAPS[metric]
+    if metric not in gaps.WITH_LITERAL_ROOT:
+        raise ValueError(f"{metric.name} does not grow with the features, so takes no correction.")
+    return gaps.WITH_LITERAL_ROOT[metric]

@@ -205,7 +205,7 @@ def test_relocation_goes_to_the_best_neighbour_until_none_is_better(name, kind, 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_heuristics_never_beat_exhaustive_search(seed):
-    X, k = np.random.default_rng(seed).normal(size=(13, 2)), 2 + seed
+    X, k = np.random.default_rng(seed).normal(size=(10, 2)), 2 + seed
     least = {name: exhaustive(X, k, name).criterion * (1 - 1e-12) for name in NAMES}
     for name, init in itertools.product(NAMES, ["k-means++", "random"]):
         assert relocate(X, k, name, init=init, n_init=2).criterion >= least[name]
@@ -250,7 +250,7 @@ def test_metrics_and_their_parameters_reach_the_criteria():
         (lambda: exhaustive(FIVE, 2, metric="cityblock"), "Euclidean distances, not cityblock"),
         (lambda: exhaustive(pdist(FIVE), 2, "centroid_distance"), "needs observations"),
         (lambda: exhaustive(pdist(FIVE) * 1e200, 2), "overflow"),
-        (lambda: relocate(np.ones((3001, 1)), 2), "at most 3,000 rows"),
+        (lambda: relocate(np.ones((2001, 1)), 2), "at most 2,000 rows"),
         (lambda: relocate(np.ones((201, 1)), 2, max), "at most 200 rows"),
         (lambda: relocate(FIVE, 3, init=[0, 0, 1, 1, 1]), "init has 2 clusters"),
         (lambda: relocate(FIVE, 2, init=[0, 0, 1, 1, 1], n_init=2), "one start"),

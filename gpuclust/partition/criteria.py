@@ -5,17 +5,16 @@ from collections.abc import Callable
 from functools import partial
 from typing import Any
 
-import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_array, on_callers_device
+from gpuclust._inputs import on_callers_device
 from gpuclust._measures import MetricChoice
 from gpuclust.hierarchy._request import read_source
 from gpuclust.partition import _criteria
 from gpuclust.partition._criteria import Criterion, UserCriterion
 from gpuclust.partition._units import Units
+from gpuclust.validate._labels import as_grouping
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows, Source
 
@@ -66,8 +65,7 @@ def criterion_value(
         The metric's parameters.
     """
     rule = read_criterion(criterion, X, metric, params, backend)
-    codes = read_labels(labels, len(rule.units), "labels")
-    sizes = np.bincount(codes)
+    _, codes, sizes = as_grouping(labels, len(rule.units))
     if rule.needs_pairs and (n_pairs := (sizes * (sizes - 1) // 2).sum()) > MOST_PAIRS:
         raise ValueError(
             f"These clusters hold {n_pairs:,} pairs, but {criterion} takes at most "
@@ -103,21 +101,6 @@ def require_means(name: str, source: Source) -> None:
     else:
         return
     raise ValueError(f'The criterion {name} {fault}. "medoid_sum" works with any measure.')
-
-
-def read_labels(labels: Any, n_rows: int, name: str) -> HostArray:
-    """Number the clusters from 0, in the order of their labels."""
-    values = to_host(as_array(labels, name))
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"{name} must have a label for each of the {n_rows} rows, but has shape {values.shape}."
-        )
-    try:
-        if (missing := values != values).any():
-            raise ValueError(f"{name} has no label for row {missing.argmax()}.")
-        return np.unique(values, return_inverse=True)[1]
-    except TypeError:
-        raise TypeError(f"{name} must be all numbers or all text, with none missing.") from None
 
 
 def require_allowed(value: float) -> None:

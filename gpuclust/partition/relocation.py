@@ -13,20 +13,16 @@ from gpuclust.partition import _request
 from gpuclust.partition._criteria import Criterion
 from gpuclust.partition._neighbours import Neighbourhood
 from gpuclust.partition._seeding import spread_rows
-from gpuclust.partition.criteria import (
-    CriterionChoice,
-    read_criterion,
-    read_labels,
-    require_allowed,
-)
+from gpuclust.partition.criteria import CriterionChoice, read_criterion, require_allowed
 from gpuclust.partition.leaders import Steps
+from gpuclust.validate._labels import as_grouping
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Matrix
 
-MOST_ROWS = 3000
+MOST_ROWS = 2000
 MOST_ROWS_FOR_A_FUNCTION = 200
 USUAL_STARTS = 10
 MOST_MATRICES = 12
@@ -75,8 +71,8 @@ def relocate(
 ) -> RelocatedPartition:
     """Make the best move of one row, or swap of two, until none lowers the criterion.
 
-    A step weighs all n^2 / 2 swaps, so X may have at most 3,000 rows, or 200 if the criterion
-    is a function. Memory grows with n^2 too.
+    A step weighs all n^2 / 2 swaps, and a start can take about n steps. So X may have at most
+    2,000 rows, or 200 if the criterion is a function. Memory grows with n^2.
 
     Parameters
     ----------
@@ -133,9 +129,9 @@ def require_few_rows(n: int, k: int, is_function: bool) -> None:
 
 
 def given_labels(init: Any, n: int, k: int) -> HostArray:
-    labels = read_labels(init, n, "init")
-    if labels.max() + 1 != k:
-        raise ValueError(f"init has {labels.max() + 1} clusters, but n_clusters is {k}.")
+    names, labels, _ = as_grouping(init, n, "init")
+    if len(names) != k:
+        raise ValueError(f"init has {len(names)} clusters, but n_clusters is {k}.")
     return labels
 
 

@@ -1,6 +1,6 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
-from gpuclust import distance, hierarchy, mixed, partition, validate
+from gpuclust import distance, features, hierarchy, mixed, partition, prepare, validate
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
@@ -14,6 +14,7 @@ __all__ = [
     "compare_backends",
     "cut",
     "distance",
+    "features",
     "hierarchy",
     "kleaders",
     "linkage",
@@ -21,6 +22,7 @@ __all__ = [
     "pairs_within",
     "partition",
     "pdist",
+    "prepare",
     "silhouette",
     "silhouette_samples",
     "squareform",

@@ -4,12 +4,14 @@ import re
 from collections import defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
 from gpuclust._tables.columns import find_columns, read_numbers, reason_to_leave_out
 from gpuclust._tables.reading import Table
 from gpuclust._text import counted, listed
+from gpuclust.prepare import Scaling, standardise, unitarise
 from gpuclust_kernels.aliases import HostArray
 
 SUMMARY_LABEL = re.compile(r"(grand )?totals?:?|sum:?|mean:?|average:?", re.IGNORECASE)
@@ -35,15 +37,10 @@ class Features:
     complete: HostArray
     left_out: dict[str, list[str]]
 
-    @property
-    def is_binary(self) -> HostArray:
-        values = self.values
-        return ((values == values.min(axis=0)) | (values == values.max(axis=0))).all(axis=0)
-
-    def standardised(self) -> HostArray:
-        """Give each column mean 0 and standard deviation 1, but code binary ones as 0 and 1."""
-        unit = (self.values - self.values.min(axis=0)) / np.ptp(self.values, axis=0)
-        return np.where(self.is_binary, unit, (unit - unit.mean(axis=0)) / unit.std(axis=0))
+    @cached_property
+    def scaling(self) -> Scaling:
+        """Standardise, but code a column of two values as 0 and 1, and leave it at that."""
+        return standardise(unitarise(self.values).values)
 
 
 def select_features(

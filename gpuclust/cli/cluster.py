@@ -36,7 +36,7 @@ def run(options: argparse.Namespace) -> int:
     if options.output:
         require_writable(options.output, options.file)
     table, features = table_options.load(options)
-    labels = find_labels(features.standardised(), options)
+    labels = find_labels(features.scaling.values, options)
     if options.output:
         cells = np.full(len(table.rows), "", object)
         cells[features.complete] = labels.astype(str)

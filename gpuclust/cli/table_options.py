@@ -64,7 +64,7 @@ def load(options: argparse.Namespace) -> tuple[Table, Features]:
 def describe(table: Table, features: Features) -> list[str]:
     n_rows, n_columns = features.values.shape
     lines = [f"Using {counted(n_rows, 'row')} and {counted(n_columns, 'column')}, standardised."]
-    if binary := [features.names[index] for index in np.flatnonzero(features.is_binary)]:
+    if binary := [name for j, name in enumerate(features.names) if j in features.scaling.unchanged]:
         lines.append(f"Binary, so coded 0 and 1 instead: {listed(binary)}.")
     if table.header is None:
         lines.append("No header: the first row is read as data.")

@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
     X = None
     if options.file:
         _, features = table_options.load(options)
-        X = features.standardised()
+        X = features.scaling.values
         print()
     comparison = compare_backends(
         X,

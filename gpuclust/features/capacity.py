@@ -1,0 +1,157 @@
+"""Hellwig's integral information capacity."""
+
+from collections.abc import Hashable, Iterable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuclust._coded import Coded
+from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._schema import by_column
+from gpuclust._text import listed
+from gpuclust.features.correlation import ROUNDING, correlations, read_numbers, unit_vectors
+from gpuclust.features.selection import Selection
+from gpuclust_kernels.aliases import HostArray, Progress
+from gpuclust_kernels.threads import run_tasks
+
+MOST_FEATURES = 30
+FEATURES_PER_BLOCK = 12
+"""The subsets of this many features are scored at once, and stay in the cache."""
+
+MOST_FEATURES_SPELT_OUT = 100
+
+
+@dataclass(frozen=True, eq=False)
+class Information:
+    """Each feature's squared correlation with the response, and its |r| with the others."""
+
+    squares: HostArray
+    strengths: HostArray
+
+    def shares(self, members: HostArray) -> HostArray:
+        """The individual capacities within a subset, given as a mask."""
+        return self.squares[members] / self.strengths[members][:, members].sum(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class CapacitySelection(Selection):
+    """A `Selection` with the `capacity` of its kept features."""
+
+    capacity: float
+    _information: Information = field(repr=False)
+
+    def capacity_of(self, features: Iterable[Hashable]) -> float:
+        """The integral capacity of any subset of the features."""
+        features = list(features)
+        if unknown := [name for name in features if name not in self.reasons]:
+            raise ValueError(f"{unknown[0]!r} is not one of {listed(list(self.reasons))}.")
+        members = np.array([name in features for name in self.reasons])
+        return float(self._information.shares(members).sum())
+
+
+def hellwig_capacity(
+    table: Any, response: Any, *, precomputed: bool | None = None, progress: ProgressChoice = None
+) -> CapacitySelection:
+    """Keep the subset of features that carries the most information about a response.
+
+    A member's individual capacity is its squared correlation with the response, over the sum of
+    its |r| with all members. Those are the result's `scores`, and their sum is its `capacity`.
+    Ties go to the smaller subset, and then to the earlier features.
+
+    Every subset is tried, so each feature doubles the time. More than 30 are refused.
+
+    Parameters
+    ----------
+    response : array_like of shape (n_rows,)
+        The values to explain. With `precomputed`, each feature's correlation with them.
+    table, precomputed
+        As for `feature_distances`. The response must not be among the columns.
+    progress : bool or callable, optional
+        As for `linkage`.
+    """
+    coded = read_numbers(table)
+    names = coded.names
+    require_searchable(len(names))
+    strengths = np.abs(correlations(coded, precomputed))
+    information = Information(with_response(coded, response, precomputed) ** 2, strengths)
+    with ProgressBar(progress, "subsets") as report:
+        members = best_subset(information, report)
+    shares = np.zeros(len(names))
+    shares[members] = information.shares(members)
+    capacity, reasons = float(shares.sum()), {}
+    for j, name in enumerate(names):
+        with_it = information.shares(members | (np.arange(len(names)) == j)).sum()
+        reasons[name] = (
+            f"carries {shares[j]:.4g} of the highest capacity, {capacity:.4g}"
+            if members[j]
+            else f"adding it gives a capacity of {with_it:.4g}, no more than {capacity:.4g}"
+        )
+    kept = [names[j] for j in np.flatnonzero(members)]
+    scores = dict(zip(names, shares.tolist(), strict=True))
+    return CapacitySelection(kept, reasons, scores, capacity, information)
+
+
+def require_searchable(n_features: int) -> None:
+    if n_features > MOST_FEATURES:
+        is_short = n_features <= MOST_FEATURES_SPELT_OUT
+        count = f"{2**n_features - 1:,}" if is_short else f"2^{n_features} - 1"
+        raise ValueError(
+            f"{n_features:,} features have {count} subsets, but hellwig_capacity takes at most "
+            f"{MOST_FEATURES} features. Drop some first, as with hellwig_parametric."
+        )
+
+
+def with_response(coded: Coded, response: Any, precomputed: bool | None) -> HostArray:
+    """Each feature's correlation with the response."""
+    if precomputed and hasattr(response, "keys"):
+        response = by_column(response, coded.names, None, "response")
+    values = coded.beside(response, "response")
+    if precomputed:
+        if np.abs(values).max() > 1 + ROUNDING:
+            raise ValueError("With precomputed, response must hold correlations from -1 to 1.")
+        return values
+    if (values == values[0]).all():
+        raise ValueError("response is constant, so it has no correlations.")
+    is_response = (coded.columns == values).all(axis=1)
+    coded.refuse(is_response, "is the response itself", "Drop it from the table.")
+    return np.clip(unit_vectors(coded.columns) @ unit_vectors(values[None])[0], -1, 1)
+
+
+def best_subset(information: Information, progress: Progress) -> HostArray:
+    """Try all subsets, a block at a time: the leading features are fixed, and the rest vary.
+
+    Subsets are numbers with the first feature as their highest bit, so that the larger of two
+    equally big subsets has the earlier features.
+    """
+    squares, strengths = information.squares, information.strengths
+    n_varying = min(len(squares), FEATURES_PER_BLOCK)
+    n_fixed, tails = len(squares) - n_varying, np.arange(1 << n_varying)
+    varying = np.arange(n_fixed, len(squares))
+    in_tails = members_of(tails, n_varying).T
+    tail_sums = strengths[:, varying] @ in_tails
+    tail_sums[varying] = np.where(in_tails, tail_sums[varying], np.inf)  # Others add nothing.
+
+    def capacities(head: int) -> HostArray:
+        fixed = np.flatnonzero(members_of(head, n_fixed))
+        features = np.concatenate([fixed, varying])
+        shares = tail_sums[features]
+        shares += strengths[:, fixed].sum(axis=1)[features, None]
+        totals = np.divide(squares[features, None], shares, out=shares).sum(axis=0)
+        if head == 0:
+            totals[0] = -np.inf  # The empty set.
+        return totals
+
+    def preference(head: int) -> tuple[int, int]:
+        tied = head << n_varying | tails[capacities(head) >= good_enough]
+        sizes = np.bitwise_count(tied)
+        return -int(sizes.min()), int(tied[sizes == sizes.min()][-1])
+
+    highest = np.array(run_tasks(lambda h: capacities(h).max(), range(1 << n_fixed), progress))
+    good_enough = highest.max() * (1 - ROUNDING)
+    heads = np.flatnonzero(highest >= good_enough).tolist()
+    return members_of(max(run_tasks(preference, heads))[1], len(squares))
+
+
+def members_of(subsets: Any, n_features: int) -> HostArray:
+    return (np.asarray(subsets)[..., None] >> np.arange(n_features)[::-1] & 1).astype(bool)

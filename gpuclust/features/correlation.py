@@ -1,0 +1,110 @@
+"""Correlations between features, and the distances made of them."""
+
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust._coded import Coded, z_scores
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import mirror_upper_triangle, spans
+from gpuclust_kernels.formulas.fitting import require_choice
+from gpuclust_kernels.memory import require_memory
+
+ROUNDING = 1e-12
+"""Correlations and scores that are closer than this are equal."""
+
+PRODUCTS_PER_BAND = 1 << 32
+
+MEASURES: dict[str, Callable[[HostArray], HostArray]] = {
+    "absolute": lambda r: 1 - np.abs(r),
+    "squared": lambda r: (1 - r) * (1 + r),
+    "root": lambda r: np.sqrt((1 - r) * (1 + r)),
+}
+
+
+@dataclass(frozen=True, eq=False)
+class FeatureMatrix:
+    """A square array of `values`, with the `names` of its rows and columns."""
+
+    names: list[Hashable]
+    values: HostArray
+
+
+def feature_distances(
+    table: Any, measure: str = "absolute", *, precomputed: bool | None = None
+) -> FeatureMatrix:
+    """Measure how far apart features are, from their Pearson correlations r.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Complete columns, none of them constant or nominal.
+    measure : {"absolute", "squared", "root"}, default "absolute"
+        1 - |r|, 1 - r^2, or the square root of that.
+    precomputed : bool, optional
+        Whether `table` is the matrix of correlations itself. One that looks like it is refused
+        unless this is given.
+    """
+    require_choice(measure, "measure", tuple(MEASURES))
+    coded = read_numbers(table)
+    return FeatureMatrix(coded.names, MEASURES[measure](correlations(coded, precomputed)))
+
+
+def read_numbers(table: Any) -> Coded:
+    coded = Coded.fit(table)
+    is_nominal = np.array([feature.type == "nominal" for feature in coded.schema.features])
+    remedy = "Drop it, or make indicators of it with gpuclust.mixed.convert."
+    coded.refuse(is_nominal, "holds labels without an order", remedy)
+    return coded
+
+
+def correlations(coded: Coded, precomputed: bool | None) -> HostArray:
+    """An exactly symmetric matrix from -1 to 1, with ones on its diagonal."""
+    gaps, n_features = np.isnan(coded.columns), len(coded.columns)
+    coded.refuse(gaps, "has a gap", "Drop such rows, or fill them in with gpuclust.prepare.")
+    if precomputed:
+        if flaw := flaw_as_correlations(coded):
+            raise ValueError(f"A matrix of correlations {flaw}.")
+        r = coded.columns.copy()
+    elif precomputed is None and n_features > 1 and not flaw_as_correlations(coded):
+        raise ValueError(
+            "table looks like a matrix of correlations. Pass precomputed=True if it is one, or "
+            "precomputed=False if its rows are observations."
+        )
+    else:
+        is_constant = (coded.columns == coded.columns[:, :1]).all(axis=1)
+        coded.refuse(is_constant, "is constant, so it has no correlations", "Drop it.")
+        job = f"Correlating {n_features:,} features"
+        require_memory(32 * n_features**2, job, "Drop some first, as with variation_filter.")
+        units, r = unit_vectors(coded.columns), np.empty((n_features, n_features))
+        for band in spans(n_features, PRODUCTS_PER_BAND // units.size):
+            r[band, band.start :] = units[band] @ units[band.start :].T
+    mirror_upper_triangle(r)
+    np.fill_diagonal(r, 1)
+    return np.clip(r, -1, 1, out=r)
+
+
+def unit_vectors(columns: HostArray) -> HostArray:
+    """Centre and scale, so that products are correlations."""
+    scores = z_scores(columns)[0]
+    scores -= scores.mean(axis=1, keepdims=True)  # A mean far from 0 was rounded.
+    return scores / np.linalg.norm(scores, axis=1, keepdims=True)
+
+
+def flaw_as_correlations(coded: Coded) -> str | None:
+    r, names, rounding = coded.columns.T, coded.names, 256 * np.finfo(coded.dtype).eps
+    if r.shape[0] != r.shape[1]:
+        return f"is square, but table has shape {r.shape}"
+
+    def cell(i: int, j: int) -> str:
+        return f"that of {names[i]!r} with {names[j]!r} is {r[i, j]}"
+
+    for i, j in np.argwhere(np.abs(r) > 1 + rounding)[:1]:
+        return f"runs from -1 to 1, but {cell(i, j)}"
+    for i in np.flatnonzero(np.diag(r) < 1 - rounding)[:1]:
+        return f"has ones on its diagonal, but {cell(i, i)}"
+    for i, j in np.argwhere(np.abs(r - r.T) > rounding)[:1]:
+        return f"is symmetric, but {cell(i, j)} and {cell(j, i)}"
+    return None

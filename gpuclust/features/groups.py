@@ -1,0 +1,152 @@
+"""Group correlated features, and keep one of each group."""
+
+import math
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_count, as_length
+from gpuclust._text import listed
+from gpuclust.features.correlation import (
+    ROUNDING,
+    correlations,
+    feature_distances,
+    read_numbers,
+)
+from gpuclust.features.selection import Selection
+from gpuclust.hierarchy import cut, linkage
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.fitting import require_choice
+
+
+@dataclass(frozen=True, eq=False)
+class GroupSelection(Selection):
+    """A `Selection` whose `groups` list the features that each kept one stands for."""
+
+    groups: dict[Hashable, list[Hashable]]
+
+
+@dataclass(frozen=True, eq=False)
+class ParametricSelection(GroupSelection):
+    """A `GroupSelection` with the `threshold` that correlations were compared with."""
+
+    threshold: float
+
+
+def representatives(
+    table: Any,
+    n_groups: int,
+    *,
+    measure: str = "absolute",
+    method: str = "average",
+    precomputed: bool | None = None,
+) -> GroupSelection:
+    """Cluster the features, and keep the member of each group that is closest to the rest of it.
+
+    The result's `scores` are each feature's summed distance to its group. Of members that tie,
+    as those of a pair always do, the one farthest from the other groups is kept.
+
+    Parameters
+    ----------
+    n_groups : int
+        How many features to keep.
+    method : {"average", "single", "complete", "weighted"}, default "average"
+        The linkage.
+    table, measure, precomputed
+        As for `feature_distances`.
+    """
+    require_choice(method, "method", ("average", "single", "complete", "weighted"))
+    distances = feature_distances(table, measure, precomputed=precomputed)
+    names, D = distances.names, distances.values
+    n_groups = as_count(n_groups, "n_groups", len(names))
+    labels = cut(linkage(D, method, "precomputed"), n_groups)
+    together = labels[:, None] == labels
+    inside, outside = D.sum(axis=1, where=together), D.sum(axis=1, where=~together)
+    reasons, groups = dict.fromkeys(names, ""), {}
+    for label in range(n_groups):
+        members = np.flatnonzero(labels == label)
+        chosen = highest(outside, highest(-inside, members))[0]
+        others = members[members != chosen]
+        groups[names[chosen]] = group = [names[j] for j in others]
+        reasons[names[chosen]] = f"represents {listed(group)}" if group else "a group of its own"
+        for j in others:
+            reasons[names[j]] = f"represented by {names[chosen]}, at distance {D[chosen, j]:.4g}"
+    scores = dict(zip(names, inside.tolist(), strict=True))
+    return GroupSelection([name for name in names if name in groups], reasons, scores, groups)
+
+
+def hellwig_parametric(
+    table: Any,
+    threshold: float | str = 0.7,
+    *,
+    alpha: float = 0.05,
+    precomputed: bool | None = None,
+    n_rows: int | None = None,
+) -> ParametricSelection:
+    """Keep the central and the isolated features, by Hellwig's parametric method.
+
+    The feature with the largest sum of |r| is central, and those whose |r| with it is above the
+    threshold are its satellites. Without any, it is isolated. They are all set aside, and the
+    step repeats. The result's `scores` are each feature's sum when it was set aside.
+
+    Parameters
+    ----------
+    threshold : float, "minimax" or "significance", default 0.7
+        A number from 0 to 1, the least of the features' strongest correlations, or the least
+        correlation that is significant in a two-sided t test.
+    alpha : float, default 0.05
+        The level of that test.
+    n_rows : int, optional
+        For that test, the number of rows behind precomputed correlations.
+    table, precomputed
+        As for `feature_distances`.
+    """
+    coded = read_numbers(table)
+    names, strengths = coded.names, np.abs(correlations(coded, precomputed))
+    if n_rows is None and not precomputed:
+        n_rows = coded.columns.shape[1]
+    threshold = read_threshold(threshold, strengths, alpha, n_rows)
+    left, sums = np.arange(len(names)), strengths.sum(axis=0)
+    reasons, scores, groups = dict.fromkeys(names, ""), dict.fromkeys(names, 0.0), {}
+    while len(left):
+        central = highest(sums, left)[0]
+        leaves = (strengths[central, left] > threshold + ROUNDING) | (left == central)
+        for j in left[leaves]:
+            scores[names[j]] = float(sums[j])
+            reasons[names[j]] = f"satellite of {names[central]}, |r| = {strengths[central, j]:.4g}"
+        groups[names[central]] = satellites = [names[j] for j in left[leaves] if j != central]
+        reasons[names[central]] = (
+            f"central, with the satellites {listed(satellites)}"
+            if satellites
+            else f"isolated: no |r| with a remaining feature is above {threshold:.4g}"
+        )
+        sums -= strengths[left[leaves]].sum(axis=0)
+        left = left[~leaves]
+    kept = [name for name in names if name in groups]
+    return ParametricSelection(kept, reasons, scores, groups, threshold)
+
+
+def highest(sums: HostArray, among: HostArray) -> HostArray:
+    """The features that tie for the highest sum. Sums over more features round more."""
+    return among[sums[among] >= sums[among].max() - ROUNDING * len(sums)]
+
+
+def read_threshold(threshold: Any, strengths: HostArray, alpha: Any, n_rows: Any) -> float:
+    if not isinstance(threshold, str):
+        if as_length(threshold, "threshold") > 1:
+            raise ValueError(f"threshold must be from 0 to 1, but is {threshold}.")
+        return float(threshold)
+    require_choice(threshold, "threshold", ("minimax", "significance"))
+    if threshold == "minimax":
+        return float((strengths - np.eye(len(strengths))).max(axis=1).min())
+    if n_rows is None:
+        raise ValueError("Pass n_rows, the number of rows that the correlations came from.")
+    if not 0 < as_length(alpha, "alpha") < 1:
+        raise ValueError(f"alpha must be between 0 and 1, but is {alpha}.")
+    from scipy.special import stdtrit
+
+    freedom = as_count(n_rows, "For a test of significance, n_rows", lowest=3) - 2
+    t = -float(stdtrit(freedom, alpha / 2))
+    return t / math.hypot(t, math.sqrt(freedom))

@@ -1,0 +1,60 @@
+"""The result of choosing features."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust._inputs import as_array, is_frame, like_input
+from gpuclust._text import aligned, listed
+from gpuclust_kernels.arrays import namespace_of
+
+
+@dataclass(frozen=True, eq=False)
+class Selection:
+    """Features by their names, or by their positions if they have none. It prints as a table.
+
+    Attributes
+    ----------
+    kept
+        The chosen features, in the table's order.
+    reasons
+        Why each feature was kept or dropped.
+    scores
+        The number that decided on each feature. Each method says which that is.
+    """
+
+    kept: list[Hashable]
+    reasons: dict[Hashable, str]
+    scores: dict[Hashable, float]
+
+    @property
+    def dropped(self) -> list[Hashable]:
+        kept = set(self.kept)
+        return [name for name in self.reasons if name not in kept]
+
+    def transform(self, table: Any) -> Any:
+        """Take the kept columns: of a frame by name, and of an array by position."""
+        if not self.kept:
+            raise ValueError("No feature was kept. Lower the threshold.")
+        if is_frame(table):
+            if lacking := [name for name in self.kept if name not in table.columns]:
+                raise ValueError(f"table lacks the columns {listed(lacking)}.")
+            return table[self.kept]
+        array, kept = as_array(table, "table"), set(self.kept)
+        if array.ndim != 2 or array.shape[1] != len(self.reasons):
+            raise ValueError(
+                f"table must have the {len(self.reasons)} columns that were chosen from, but has "
+                f"shape {array.shape}."
+            )
+        xp, positions = namespace_of(array), np.flatnonzero([name in kept for name in self.reasons])
+        return like_input(xp.take(array, like_input(positions, array), axis=1), table)
+
+    def __str__(self) -> str:
+        kept = set(self.kept)
+        rows = [
+            [str(name), "kept" if name in kept else "dropped", reason]
+            for name, reason in self.reasons.items()
+        ]
+        return aligned(rows, "<<<")

@@ -1,0 +1,135 @@
+"""Bring numeric columns to comparable scales."""
+
+import math
+import warnings
+from collections.abc import Callable, Container, Hashable
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from gpuclust._coded import Coded, mean_and_deviation, observed
+from gpuclust._inputs import as_count
+from gpuclust._schema import Schema
+from gpuclust._text import listed
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.fitting import require_choice
+
+Rule = Callable[[HostArray], tuple[float, float]]
+"""Gives the centre and the scale of a column's observed values."""
+
+
+def root_sum_of_squares(values: HostArray) -> float:
+    return math.hypot(*mean_and_deviation(values)) * math.sqrt(len(values))
+
+
+BASES: dict[str, Callable[[HostArray], Any]] = {
+    "mean": np.mean,
+    "max": np.max,
+    "sum": np.sum,
+    "median": np.median,
+    "range": np.ptp,
+    "norm": root_sum_of_squares,
+}
+
+
+@dataclass(frozen=True, eq=False)
+class Scaling:
+    """A table with (x - centre) / scale in its numeric columns.
+
+    Attributes
+    ----------
+    values
+        The scaled table: a frame for a frame, and else an array. Gaps stay gaps.
+    names
+        The columns' names, or their positions if they have none.
+    centres, scales
+        An entry for each column: 0 and 1 if it is unchanged. A scale of 0 gives zeros.
+    unchanged
+        The type of each column that is not numeric, by its name.
+    """
+
+    values: Any = field(repr=False)
+    names: list[Hashable]
+    centres: HostArray
+    scales: HostArray
+    unchanged: dict[Hashable, str]
+    _schema: Schema = field(repr=False)
+
+    def transform(self, table: Any) -> Any:
+        """Scale new rows with the centres and scales of the fit."""
+        return scaled(Coded.like(self._schema, table), self.centres, self.scales, self.unchanged)
+
+
+def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
+    """Give each numeric column the mean 0 and the standard deviation 1.
+
+    A constant column becomes zeros, with a warning.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Gaps are skipped. Binary, ordinal and nominal columns stay as they are.
+    ddof : {0, 1}, default 0
+        The variance divides by the number of values less this. R's `scale` uses 1.
+    types : str, list or dict, optional
+        As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
+        declared numeric.
+    """
+    ddof = as_count(ddof, "ddof", highest=1, lowest=0)
+    return fit_scaling(Coded.fit(table, types), types, lambda x: mean_and_deviation(x, ddof))
+
+
+def unitarise(table: Any, *, types: Any = None) -> Scaling:
+    """Make each numeric column run from 0 to 1. The parameters are those of `standardise`.
+
+    A constant column becomes zeros, with a warning. New rows may fall outside of 0 to 1.
+    """
+    return fit_scaling(Coded.fit(table, types), types, lambda x: (x.min(), np.ptp(x)))
+
+
+def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
+    """Divide each numeric column by a base, which keeps its zero and its relative spread.
+
+    Parameters
+    ----------
+    base : {"mean", "max", "sum", "median", "range", "norm"}, default "mean"
+        What to divide by. "norm" is the root of the sum of squares. It must be above 0.
+    table, types
+        As for `standardise`.
+    """
+    require_choice(base, "base", tuple(BASES))
+    coded = Coded.fit(table, types)
+    are_times = coded.are_times & (coded.types(types) == "numeric")
+    coded.refuse(are_times, "holds times", "Convert them to numbers, or standardise instead.")
+    return fit_scaling(coded, types, lambda x: (0, BASES[base](x)), base)
+
+
+def fit_scaling(coded: Coded, declared: Any, rule: Rule, base: str | None = None) -> Scaling:
+    types, names = coded.types(declared), coded.names
+    is_numeric = types == "numeric"
+    coded.refuse(is_numeric & np.isnan(coded.columns).all(axis=1), "has no values", "Drop it.")
+    centres, scales = np.zeros(len(names)), np.ones(len(names))
+    with np.errstate(over="ignore", invalid="ignore"):
+        for j in np.flatnonzero(is_numeric):
+            centres[j], scales[j] = rule(observed(coded.columns[j]))
+    coded.refuse(~np.isfinite(scales), "overflows", "Divide it by a large number first.")
+    if base is not None:
+        coded.refuse(scales <= 0, f"has a {base} of 0 or less", "Standardise or unitarise instead.")
+    if constant := [repr(names[j]) for j in np.flatnonzero(scales == 0)]:
+        warnings.warn(f"Constant columns become zeros: {listed(constant)}.", stacklevel=3)
+    unchanged = {names[j]: types[j] for j in np.flatnonzero(~is_numeric)}
+    values = scaled(coded, centres, scales, unchanged)
+    return Scaling(values, names, centres, scales, unchanged, coded.schema)
+
+
+def scaled(
+    coded: Coded, centres: HostArray, scales: HostArray, unchanged: Container[Hashable]
+) -> Any:
+    columns = coded.columns - centres[:, None]
+    with np.errstate(over="ignore"):
+        columns /= np.where(scales > 0, scales, np.inf)[:, None]
+        columns = columns.astype(coded.dtype, copy=False)
+    coded.refuse(np.isinf(columns), "overflows", "Rescale it first.")
+    changed = (j for j, name in enumerate(coded.names) if name not in unchanged)
+    return coded.with_numbers({j: columns[j] for j in changed})

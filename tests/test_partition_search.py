@@ -4,6 +4,7 @@ import itertools
 import math
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial.distance import pdist, squareform
@@ -239,12 +240,24 @@ def test_metrics_and_their_parameters_reach_the_criteria():
     assert exhaustive(FIVE, 2, "within_sum", metric="cityblock").criterion == 10
 
 
+@pytest.mark.parametrize("search", [exhaustive, relocate])
+def test_frames_and_binary_rows(search):
+    frame = pd.DataFrame({"a": [1, 2, 5], "c": ["u", "v", "u"]})
+    found = search(frame, 2, "within_sum", metric="gower")
+    assert found.criterion == pytest.approx(0.5)
+    assert found.labels[0] == found.labels[2]
+    # Under Russell-Rao a row is at some distance from itself, which must not count.
+    bits = np.array([[1, 1, 0, 0], [1, 1, 1, 0], [0, 0, 0, 1]], bool)
+    assert search(bits, 2, "medoid_sum", metric="russellrao").criterion == 0.5
+
+
 @pytest.mark.parametrize(
     ("call", "message"),
     [
         (lambda: exhaustive(np.ones((30, 1)), 10), "173,373,343,599,189,364,594,756 partitions"),
         (lambda: exhaustive(np.ones((101, 1)), 100), "at most 100 rows"),
         (lambda: exhaustive(np.ones((21, 1)), 2, max), "max_partitions is 1,000,000"),
+        (lambda: exhaustive([[0, 1], [2, np.nan]], 2), "X has nan at row 1, column 1"),
         (lambda: exhaustive(FIVE, 6), "n_clusters must be from 1 to 5"),
         (lambda: exhaustive(FIVE, 2, "wards"), "Unknown criterion"),
         (lambda: exhaustive(FIVE, 2, metric="cityblock"), "Euclidean distances, not cityblock"),

@@ -27,24 +27,26 @@ def get_linkage(method: str | Linkage) -> Linkage:
     return LINKAGES[method]
 
 
-def read_source(y: Any, metric: MetricChoice | None, params: dict[str, Any]) -> Source:
+def read_source(
+    y: Any, metric: MetricChoice | None, params: dict[str, Any], name: str = "y"
+) -> Source:
     """Tell observations from condensed and square distances, and check them."""
-    if metric == "precomputed" or (not is_frame(y) and as_array(y, "y").ndim == 1):
+    if metric == "precomputed" or (not is_frame(y) and as_array(y, name).ndim == 1):
         if params:
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")
-        array = as_floats(y, "y")
+        array = as_floats(y, name)
         if array.shape[:1] == (0,):
-            raise ValueError("y is empty, so there is nothing to cluster.")
+            raise ValueError(f"{name} is empty, so there is nothing to cluster.")
         return as_matrix(array)
     if hasattr(y, "shape") and y.shape[:1] == (0,):
-        raise ValueError("y has no rows, so there is nothing to cluster.")
+        raise ValueError(f"{name} has no rows, so there is nothing to cluster.")
     if callable(metric):
-        return as_matrix(call_on_pairs(metric, {"y": y}, params))
-    rows = read_rows(y, "euclidean" if metric is None else metric, params, "y")
+        return as_matrix(call_on_pairs(metric, {name: y}, params))
+    rows = read_rows(y, "euclidean" if metric is None else metric, params, name)
     if metric is None and looks_like_distances(rows.blocks[0]):
         raise ValueError(
-            'y looks like a square distance matrix. Pass metric="precomputed" if it is one, '
-            'or name a metric such as "euclidean" if its rows are observations.'
+            f'{name} looks like a square distance matrix. Pass metric="precomputed" if it is '
+            'one, or name a metric such as "euclidean" if its rows are observations.'
         )
     return rows
 

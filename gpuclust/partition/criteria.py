@@ -85,7 +85,7 @@ def read_criterion(
         raise ValueError(
             f"Unknown criterion {choice!r}. Choose from {', '.join(CRITERIA)}, or pass a function."
         )
-    units = Units(read_source(X, metric, params), backend)
+    units = Units(read_source(X, metric, params, "X"), backend)
     if callable(choice):
         return UserCriterion(units, partial(choice, X))
     if choice in ("ward", "centroid_distance"):

@@ -33,21 +33,45 @@ def test_heights_match_fcluster_with_and_without_inversions(method):
         assert_array_equal(labels, naive.by_first_appearance(expected))
 
 
+def large_clusters(labels, min_size):
+    is_large = np.bincount(labels)[labels] >= min_size
+    expected = np.full(len(labels), -1)
+    expected[is_large] = naive.by_first_appearance(labels[is_large])
+    return expected
+
+
 @pytest.mark.parametrize("min_size", [1, 2, 5, 12, 60])
-@pytest.mark.parametrize("height", [None, 1.5])
-def test_min_size_stops_the_splits_that_would_break_it(min_size, height):
+def test_min_size_sets_small_clusters_at_a_height_aside(min_size):
     Z = random_tree("ward")
-    expected, branches = np.empty(60, int), [hierarchy.to_tree(Z)]
-    while branches:
-        node = branches.pop()
-        is_high = not node.is_leaf() and node.dist > (height or 0)
-        if is_high and min(node.left.count, node.right.count) >= min_size:
-            branches += [node.left, node.right]
-        else:
-            expected[node.pre_order()] = node.id
-    labels = cut(Z, height=height, min_size=min_size)
-    assert_array_equal(labels, naive.by_first_appearance(expected))
-    assert np.bincount(labels).min() >= min_size
+    expected = large_clusters(hierarchy.fcluster(Z, 1.5, "distance"), min_size)
+    assert_array_equal(cut(Z, height=1.5, min_size=min_size), expected)
+
+
+@pytest.mark.parametrize("method", ["single", "median", "ward"])
+@pytest.mark.parametrize("min_size", [2, 5, 60])
+def test_min_size_undoes_the_last_splits_into_two_large_branches(method, min_size):
+    Z = random_tree(method)
+    root, nodes = hierarchy.to_tree(Z, rd=True)
+    splits = [node for node in nodes[60:] if min(node.left.count, node.right.count) >= min_size]
+    for k in range(1, len(splits) + 2):
+        last = [set(node.pre_order()) for node in splits[::-1][: k - 1]]
+        whole, branches = np.empty(60, int), [root]
+        while branches:
+            node = branches.pop()
+            if any(rows <= set(node.pre_order()) for rows in last):
+                branches += [node.left, node.right]
+            else:
+                whole[node.pre_order()] = node.id
+        labels = cut(Z, k, min_size=min_size)
+        assert labels.max() == k - 1
+        assert_array_equal(labels, large_clusters(whole, min_size))
+    assert_array_equal(cut(Z, min_size=min_size), labels)
+
+
+def test_an_outlier_at_the_top_does_not_stop_the_splits_below_it():
+    Z = hierarchy.linkage(np.c_[[99, 0, 1, 10, 11]], "single")
+    for where in ({}, {"n_clusters": 2}, {"height": 5}):
+        assert cut(Z, min_size=2, **where).tolist() == [-1, 0, 0, 1, 1]
 
 
 def test_min_size_with_a_count_passes_over_lopsided_splits():

@@ -78,15 +78,9 @@ class Tree(NamedTuple):
         return Tree(order, starts, starts + sizes[left], starts + sizes[n:], Z[:, 2])
 
     def with_ancestors(self, chosen: HostArray) -> HostArray:
-        """Extend a mask of merges upwards."""
+        """A mask of the chosen merges and of all above them."""
         so_far = np.cumsum(np.bincount(self.middles[chosen], minlength=len(self.order)))
         return so_far[self.stops - 1] > so_far[self.starts]
-
-    def with_descendants(self, chosen: HostArray) -> HostArray:
-        """Extend a mask of merges downwards."""
-        opened = np.bincount(self.starts[chosen] + 1, minlength=len(self.order) + 1)
-        closed = np.bincount(self.stops[chosen], minlength=len(self.order) + 1)
-        return np.cumsum(opened - closed)[self.middles] > 0
 
     def labels_without(self, undone: HostArray, ranks: HostArray) -> HostArray:
         """Undo some merges, and number the clusters by the lowest rank at their positions."""

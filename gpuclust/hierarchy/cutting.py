@@ -1,7 +1,6 @@
 """Cut a hierarchy into flat clusters."""
 
 from collections.abc import Sequence
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,8 @@ from gpuclust_kernels.aliases import HostArray
 
 Counts = int | Sequence[int] | HostArray
 Heights = float | Sequence[float] | HostArray
+
+OUTLIER = -1
 
 
 def cut(
@@ -33,13 +34,14 @@ def cut(
     height : float or sequence of float, optional
         Keep together the branches in which no merge is above this height.
     min_size : int, optional
-        Leave a branch whole if splitting it would give a cluster of fewer rows. On its own,
-        this splits the tree as far as that allows.
+        Branches of fewer rows are no clusters: they do not count towards `n_clusters`, and
+        those that the cut sets apart get the label -1. On its own, this gives as many
+        clusters of that size as the tree has.
 
     Returns
     -------
     ndarray of shape (n_rows,), or (n_rows, n_cuts) for a sequence
-        Labels from 0, in order of first appearance.
+        Labels from 0, in order of first appearance. Only `min_size` brings -1.
     """
     tree = Tree.of(Z)
     rows = np.arange(len(tree.order))
@@ -59,31 +61,36 @@ def cut_leaves(
         raise ValueError("Pass either n_clusters or height, not both.")
     if n_clusters is None and height is None and min_size is None:
         raise ValueError("Say where to cut: pass n_clusters, height or min_size.")
-    n_leaves = len(tree.order)
-    splittable = np.ones(n_leaves - 1, bool)
-    if min_size is not None:
-        fewest = as_count(min_size, "min_size", sizes.sum())
+    n_leaves, ranks = len(tree.order), first_rows[tree.order]
+    fewest = 1 if min_size is None else as_count(min_size, "min_size", sizes.sum())
+    splits = np.arange(n_leaves - 1)  # The merges of two branches that are large enough.
+    if fewest > 1:
         rows_before = np.append(0, np.cumsum(sizes[tree.order]))
         sides = np.diff(rows_before[np.stack([tree.starts, tree.middles, tree.stops])], axis=0)
-        splittable = ~tree.with_descendants(sides.min(axis=0) < fewest)
-    labels_without = partial(tree.labels_without, ranks=first_rows[tree.order])
+        splits = splits[sides.min(axis=0) >= fewest]
+
+    def labels_without(merges: HostArray) -> HostArray:
+        labels = tree.labels_without(tree.with_ancestors(merges), ranks)
+        if fewest == 1:
+            return labels
+        is_large = np.bincount(labels, sizes) >= fewest
+        return np.where(is_large, np.cumsum(is_large) - 1, OUTLIER)[labels]
 
     def at_count(value: Any) -> HostArray:
-        count, merges = as_count(value, "n_clusters", n_leaves), np.flatnonzero(splittable)
-        if count > len(merges) + 1:
+        count = as_count(value, "n_clusters", n_leaves)
+        if count > len(splits) + 1:
             raise ValueError(
                 f"n_clusters is {count}, but with min_size={min_size} this tree has at most "
-                f"{len(merges) + 1}. Lower either of them."
+                f"{len(splits) + 1}. Lower either of them."
             )
-        return labels_without(merges[::-1][: count - 1])
+        return labels_without(splits[::-1][: count - 1])
 
     def at_height(value: Any) -> HostArray:
-        too_high = tree.with_ancestors(tree.heights > as_length(value, "height"))
-        return labels_without(too_high & splittable)
+        return labels_without(tree.heights > as_length(value, "height"))
 
     levels: Any = n_clusters if height is None else height
     if levels is None:
-        return labels_without(splittable)
+        return labels_without(splits)
     labels_at = at_count if height is None else at_height
     if np.ndim(levels) == 0:
         return labels_at(levels)

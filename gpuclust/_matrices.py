@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust_kernels.aliases import Array
-from gpuclust_kernels.arrays import namespace_of, spans
+from gpuclust_kernels.arrays import namespace_of, spans, to_host
 from gpuclust_kernels.sources import Matrix, condensed_starts, count_pairs
 from gpuclust_kernels.threads import run_tasks
 
@@ -44,17 +44,28 @@ def as_matrix(D: Array) -> Matrix:
     verdicts = run_tasks(is_sound, tasks) if xp is np else map(is_sound, tasks)
     for span, sound in zip(tasks, verdicts, strict=True):
         if not sound:
-            values = matrix.values[span]
-            index = span.start + int(xp.nonzero(~((values >= 0) & (values < xp.inf)))[0][0])
-            first_cells = matrix.starts + (np.arange(1, len(matrix) + 1) if D.ndim == 1 else 0)
-            row = np.searchsorted(first_cells, index, side="right") - 1
-            raise ValueError(
-                f"Distances must be finite and at least 0, but that between rows {row} and "
-                f"{index - matrix.starts[row]} is {float(matrix.values[index])}."
-            )
+            refuse_bad_distance(matrix, span, is_square=D.ndim == 2)
     if D.ndim == 2:
         require_distance_shape(D)
     return matrix
+
+
+def refuse_bad_distance(matrix: Matrix, span: slice, is_square: bool) -> None:
+    """A finite diagonal is left to `require_distance_shape`, as rounding may put it below 0."""
+    values = to_host(matrix.values[span])
+    is_bad = values < 0
+    if is_square:
+        step = len(matrix) + 1
+        is_bad[-span.start % step :: step] = False
+    is_bad |= ~np.isfinite(values)
+    if is_bad.any():
+        index = span.start + int(is_bad.argmax())
+        first_cells = matrix.starts + (0 if is_square else np.arange(1, len(matrix) + 1))
+        row = np.searchsorted(first_cells, index, side="right") - 1
+        raise ValueError(
+            f"Distances must be finite and at least 0, but that between rows {row} and "
+            f"{index - matrix.starts[row]} is {float(matrix.values[index])}."
+        )
 
 
 def require_square(D: Array) -> None:
@@ -90,7 +101,8 @@ def first_misshapen_cell(D: Array) -> tuple[int, int] | None:
                 lower = xp.where(diagonal, xp.zeros_like(lower), lower)
             differs = upper != lower
             if is_float and xp.any(differs):
-                scale = xp.max(xp.where(xp.isfinite(upper), xp.abs(upper), 0.0))
+                row = D[rows.start, :]  # A whole row, as a tile may hold nothing but rounding.
+                scale = xp.max(xp.where(xp.isfinite(row), xp.abs(row), 0.0))
                 with np.errstate(invalid="ignore"):
                     close = xp.abs(upper - lower) <= tolerance * scale
                 differs &= ~(close | (xp.isnan(upper) & xp.isnan(lower)))

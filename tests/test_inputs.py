@@ -186,6 +186,21 @@ def test_bad_input_to_linkage_is_named(y, options, error, message):
         linkage(y, **options)
 
 
+@pytest.mark.parametrize("rounding", [2e-16, -2e-16])
+def test_rounding_on_the_diagonal_is_allowed(backend, rounding):
+    D = scipy.pdist(np.random.default_rng(0).normal(size=(257, 2)))  # One row past a tile.
+    square = scipy.squareform(D) + rounding * np.eye(257)
+    actual = linkage(square, "average", "precomputed", backend=backend)
+    assert_array_equal(actual, linkage(D, "average", backend=backend))
+    with pytest.raises(ValueError, match=r"zeros on its diagonal, but cell \(2, 2\)"):
+        linkage(changed(square, (2, 2), 1e13 * rounding), "average", "precomputed")
+
+
+def test_linkage_names_an_unusable_row_by_its_own_argument():
+    with pytest.raises(ValueError, match="Row 2 of y is all zeros"):
+        linkage(changed(X, 2, 0), "average", "cosine")
+
+
 def test_naming_a_metric_declares_a_square_table_to_be_observations():
     assert_allclose(linkage(SQUARE, metric="euclidean"), linkage(scipy.pdist(SQUARE)))
 

@@ -15,6 +15,9 @@ KEY_SHIFT = 16
 TIE_MARGIN = 1 + 1e-9
 """A distance, or a squared one, that is this many times another is sure to have a higher key."""
 
+LARGEST = float(np.finfo(np.float64).max)
+"""It has the key of infinity, which stands for no pair, so searches must stop short of that."""
+
 MEANS_TIE = 1e-11
 """Means of many distances tie if they differ by less than this share of their size."""
 
@@ -30,7 +33,8 @@ def tie_keys(distances: HostArray) -> HostArray:
 def tie_ceilings(distances: HostArray) -> HostArray:
     """The largest float64 that has the key of each distance."""
     bits = ((tie_keys(distances) + 1) << KEY_SHIFT) - KEY_OFFSET - 1
-    return np.where(np.isfinite(distances), bits.view(np.float64), distances)
+    ceilings = np.minimum(bits, np.float64(LARGEST).view(np.int64)).view(np.float64)
+    return np.where(np.isfinite(distances), ceilings, distances)
 
 
 def tie_order(distances: HostArray, lower: HostArray, higher: HostArray) -> HostArray:

@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpuclust_kernels.formulas import ties
-from gpuclust_kernels.formulas.ties import TIE_MARGIN
+from gpuclust_kernels.formulas.ties import LARGEST, TIE_MARGIN
 from gpuclust_kernels.merging import GONE
 from gpuclust_kernels.numba_backend.compiling import helper, inlined
 from gpuclust_kernels.numba_backend.lanes import (
@@ -30,6 +30,12 @@ def height_of(value: float, squared: bool) -> float:
     return np.sqrt(value) if squared else value
 
 
+@inlined
+def tie_reach(value: float) -> float:
+    """Nothing above this ties with the value. It is finite if the value is."""
+    return max(value, min(value * TIE_MARGIN, LARGEST))
+
+
 @helper
 def first_least(distances: Pointer, count: int, squared: bool = False) -> int:
     """The first index that ties with the least distance. `count` is a whole number of vectors."""
@@ -39,8 +45,9 @@ def first_least(distances: Pointer, count: int, squared: bool = False) -> int:
         even = lesser(even, load(distances, first))
         odd = lesser(odd, load(distances, first + width))
     lowest = lane_min(lesser(even, odd))
+    reach = tie_reach(lowest)
     for first in range(0, count, width):
-        close = at_most(load(distances, first), lowest * TIE_MARGIN)
+        close = at_most(load(distances, first), reach)
         while close:
             index = first + lowest_bit(close)
             if tie_key(height_of(distances[index], squared)) == tie_key(height_of(lowest, squared)):

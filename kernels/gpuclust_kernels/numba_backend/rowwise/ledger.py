@@ -5,7 +5,6 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.formulas.ties import TIE_MARGIN
 from gpuclust_kernels.merging import GONE, Job
 from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel, signed
 from gpuclust_kernels.numba_backend.lanes import (
@@ -22,7 +21,7 @@ from gpuclust_kernels.numba_backend.lanes import (
     lowest_bit,
     splat,
 )
-from gpuclust_kernels.numba_backend.ordering import height_of, tie_key
+from gpuclust_kernels.numba_backend.ordering import height_of, tie_key, tie_reach
 from gpuclust_kernels.numba_backend.rowwise.updates import LOG_FIELDS, update_callbacks
 
 BLOCK = 32
@@ -157,12 +156,12 @@ def find_partner(ledger: Ledger, a: int, older_only: bool) -> None:
     ledger.partners[a] = GONE
     if lowest == np.inf:
         return
-    key = tie_key(height_of(lowest, ledger.squared))
+    key, reach = tie_key(height_of(lowest, ledger.squared)), tie_reach(lowest)
     for first in range(0, width, span):
-        if ledger.block_minima[first // span] > lowest * TIE_MARGIN:
+        if ledger.block_minima[first // span] > reach:
             continue
         for j in range(first, min(first + span, width), step):
-            close = at_most(if_older(load(row, j), load(ages, j), own_age), lowest * TIE_MARGIN)
+            close = at_most(if_older(load(row, j), load(ages, j), own_age), reach)
             while close:
                 column = j + lowest_bit(close)
                 if tie_key(height_of(row[column], ledger.squared)) == key:

@@ -15,6 +15,7 @@ from scipy.spatial.distance import pdist, squareform
 import naive
 from gpuclust import cut, linkage
 from gpuclust.hierarchy._merges import FEWEST_ROWS_TO_COLLAPSE
+from gpuclust_kernels import selection
 from gpuclust_kernels.selection import get_backend
 
 METHODS = ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
@@ -233,6 +234,23 @@ def test_thousands_of_repeated_rows_are_quick(backend, method):
     Z = linkage(X, method, backend=backend)
     assert time.process_time() - start < 2  # Measuring all their pairs takes far longer.
     assert_array_equal(cut(Z, 16), naive.by_first_appearance(map(tuple, X)))
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "weighted"])
+@pytest.mark.parametrize("n_rows", [9, 120])
+def test_the_largest_float_is_a_distance_like_any_other(backend, method, n_rows):
+    largest, groups = np.finfo(float).max, np.arange(n_rows) % 3
+    D = np.where(pdist(groups[:, None]) > 0, largest, pdist(gaussian(n_rows, 2)))
+    Z = linkage(D, method, backend=backend)
+    assert Z[-2:, 2:].tolist() == [[largest, 2 * n_rows // 3], [largest, n_rows]]
+    assert_array_equal(cut(Z, 3), groups)
+
+
+def test_auto_avoids_a_matrix_beyond_the_memory_limit(monkeypatch):
+    monkeypatch.setattr(selection, "numpy_seconds_spent", 0.0)
+    X = gaussian(1000, 3)
+    Z = linkage(X, "average", memory_limit="4MB")
+    assert_allclose(Z, hierarchy.linkage(X, "average"), rtol=1e-12)
 
 
 def test_progress_is_reported_to_a_function(backend):

@@ -12,7 +12,7 @@ from gpuclust._measures import MetricChoice, numpy_seconds, read_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.memory import require_memory
-from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.selection import NUMBA_START_SECONDS, BackendChoice, get_backend
 from gpuclust_kernels.sources import Matrix, Source, count_pairs
 
 NUMPY_SECONDS_PER_MERGE = 1e-4
@@ -51,9 +51,11 @@ def read_source(
     return rows
 
 
-def backend_for(choice: BackendChoice, source: Source) -> ArrayBackend:
+def backend_for(choice: BackendChoice, source: Source, limit: int | None = None) -> ArrayBackend:
     n_pairs = count_pairs(len(source))
     seconds = len(source) * NUMPY_SECONDS_PER_MERGE + n_pairs * NUMPY_SECONDS_PER_PAIR
+    if limit is not None and len(source) ** 2 * source.dtype.itemsize > limit:
+        seconds += NUMBA_START_SECONDS  # NumPy would need a matrix that does not fit.
     if isinstance(source, Matrix):
         return get_backend(choice, source.values, seconds)
     return get_backend(choice, source.blocks[0], seconds + numpy_seconds(n_pairs, source.n_columns))

@@ -71,7 +71,7 @@ def linkage(
     sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)
     if optimal_ordering:
         require_orderable(len(source), limit)
-    engine = backend_for(backend, source)
+    engine = backend_for(backend, source, limit)
     with naming_bad_pairs(source), ProgressBar(progress, f"{rule.name} linkage") as report:
         merges = find_merges(engine, source, Job(rule, sizes, limit, report))
         report(len(source), len(source))

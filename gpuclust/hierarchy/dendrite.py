@@ -89,7 +89,7 @@ def spanning_tree(
 ) -> SpanningTree:
     """Find the minimum spanning tree of the rows. The parameters are those of `linkage`."""
     source, limit = read_source(y, metric, params), as_memory_limit(memory_limit)
-    engine = backend_for(backend, source)
+    engine = backend_for(backend, source, limit)
     with naming_bad_pairs(source), ProgressBar(progress, "spanning tree") as report:
         edges = find_merges(engine, source, Job(SINGLE, np.ones(len(source)), limit, report))
     pairs = np.column_stack([edges.lower, edges.higher])

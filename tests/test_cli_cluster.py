@@ -45,10 +45,10 @@ def test_prints_sizes_and_means_in_original_units(cluster):
     table = [line.split() for line in out.split("\n\n")[2].splitlines()]
     assert (code, err) == (0, "")
     assert table == [
-        ["cluster", "0", "1"],
-        ["rows", "2", "2"],
-        ["x", "2.0", "12.0"],
-        ["y", "20", "1200"],
+        ["cluster", "all", "0", "1"],
+        ["x", "7.0", "2.0", "12.0"],
+        ["y", "610", "20", "1200"],
+        ["rows", "4", "2", "2"],
     ]
     assert "Left out (text): name." in out
 

@@ -1,4 +1,6 @@
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
@@ -57,6 +59,22 @@ def test_other_methods_and_measures(method, metric):
     found = choose_k(data, method=method, metric=metric, n_draws=5)
     assert (found.k, found.has_structure) == (4, True)
     assert metrics.adjusted_rand_score(truth, found.labels) == 1
+
+
+@pytest.mark.parametrize(("library", "method"), [(pd, "average"), (pl, "kleaders")])
+def test_mixed_frames(library, method):
+    X, truth = blobs(3, 20)
+    X[5, 0] = np.nan
+    frame = library.DataFrame({"x": X[:, 0], "y": X[:, 1], "kind": np.array(list("uuv"))[truth]})
+    found = choose_k(frame, method=method, metric="gower", n_draws=5)
+    assert (found.k, found.has_structure) == (3, True)
+    assert "Cal.-Har." not in str(found)
+
+
+def test_resamples_keep_the_scales_of_the_whole():
+    X, truth = blobs(2, 20)
+    X = np.column_stack([X[:, [1] * 20], np.arange(40) == 0])  # Often constant in a resample.
+    assert validate.stability(X, truth, "ward", "seuclidean", backend="numpy").min() > 0.9
 
 
 def test_distances_within_one_cloud_have_no_structure():

@@ -47,6 +47,30 @@ def test_silhouette_under_other_metrics(metric, params):
     assert silhouette(X, labels, metric, backend="numpy", **params) == pytest.approx(expected)
 
 
+@pytest.mark.parametrize("metric", ["russellrao", "jaccard"])
+def test_a_row_is_never_its_own_neighbour(metric):
+    X, labels = labelled(50)
+    expected = metrics.silhouette_samples(
+        squareform(pdist(X > 2, metric)), labels, metric="precomputed"
+    )
+    assert_allclose(
+        silhouette_samples(X > 2, labels, metric, backend="numpy"), expected, atol=1e-12
+    )
+
+
+def test_silhouette_under_gower(backend):
+    X, labels = labelled(30)
+    frame = pd.DataFrame({"a": X[:, 0], "b": X[:, 1], "c": np.where(X[:, 2] > 1, "u", "v")})
+    frame.loc[3, "b"] = np.nan
+    a, b, c = (frame[name].to_numpy() for name in "abc")
+    terms = [abs(x[:, None] - x) / (np.nanmax(x) - np.nanmin(x)) for x in (a, b)]
+    D = np.nanmean([*terms, c[:, None] != c], axis=0)
+    expected = metrics.silhouette_samples(D, labels, metric="precomputed")
+    assert_allclose(
+        silhouette_samples(frame, labels, "gower", backend=backend), expected, atol=1e-12
+    )
+
+
 def test_silhouette_far_from_the_origin(backend):
     X = 1.7e9 + column(0, 1, 10, 11)
     assert silhouette(X, [0, 0, 1, 1], backend=backend) == pytest.approx(0.899749, abs=1e-6)

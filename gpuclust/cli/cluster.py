@@ -1,24 +1,20 @@
 """Cluster the rows of a CSV file on its numeric columns."""
 
 import argparse
-import math
 from pathlib import Path
 
 import numpy as np
 
-from gpuclust._tables.features import Features
 from gpuclust._tables.writing import label_name, require_writable, write_labelled
-from gpuclust._text import aligned, counted, printable
+from gpuclust._text import counted, printable
 from gpuclust.cli import table_options
 from gpuclust.cli.table_options import whole_number
 from gpuclust.hierarchy import cut, linkage
 from gpuclust.partition import kleaders
+from gpuclust.validate import profile
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.selection import BACKEND_NAMES
-
-CLUSTERS_PER_BLOCK = 10
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -42,7 +38,7 @@ def run(options: argparse.Namespace) -> int:
         cells[features.complete] = labels.astype(str)
         write_labelled(table, cells, options.output)
     print(f"\nSizes and means of {counted(options.k, 'cluster')} by {options.method}:\n")
-    print(profile(features, labels))
+    print(profile(features.values, labels, names=features.names).table())
     if options.output:
         column = f"the column {label_name(table)!r}" if table.header else "a last column"
         print(f"\nWrote {printable(str(options.output))}, with the clusters in {column}.")
@@ -55,22 +51,3 @@ def find_labels(X: HostArray, options: argparse.Namespace) -> HostArray:
     if options.method == "kleaders":
         return kleaders(X, options.k, random_state=options.seed, backend=options.backend).labels
     return cut(linkage(X, options.method, "euclidean", backend=options.backend), options.k)
-
-
-def profile(features: Features, labels: HostArray) -> str:
-    """Tabulate each cluster's size and means, in the file's units."""
-    sizes = np.bincount(labels)
-    rows = [["cluster", *map(str, range(len(sizes)))], ["rows", *(f"{n:,}" for n in sizes)]]
-    for name, values in zip(features.names, features.values.T, strict=True):
-        layout = number_layout(values)
-        rows.append([name, *(f"{mean:{layout}}" for mean in np.bincount(labels, values) / sizes)])
-    return "\n\n".join(
-        aligned([[row[0], *row[block]] for row in rows], "<" + ">" * (block.stop - block.start))
-        for block in spans(len(sizes) + 1, CLUSTERS_PER_BLOCK, start=1)
-    )
-
-
-def number_layout(values: HostArray) -> str:
-    """Show about three digits of the column's range."""
-    magnitude = math.floor(math.log10(np.ptp(values)))
-    return f"z.{max(0, 2 - magnitude)}f" if -6 < magnitude < 12 else ".6g"

@@ -2,6 +2,7 @@
 
 from gpuclust.validate.agreement import CrossTable, adjusted_rand, cross_table
 from gpuclust.validate.choosing import Candidate, ClusterCount, choose_k
+from gpuclust.validate.profiles import Profile, Trait, profile
 from gpuclust.validate.resampling import stability
 from gpuclust.validate.scatter import calinski_harabasz, davies_bouldin, variance_explained
 from gpuclust.validate.silhouettes import silhouette, silhouette_by_cluster, silhouette_samples
@@ -10,11 +11,14 @@ __all__ = [
     "Candidate",
     "ClusterCount",
     "CrossTable",
+    "Profile",
+    "Trait",
     "adjusted_rand",
     "calinski_harabasz",
     "choose_k",
     "cross_table",
     "davies_bouldin",
+    "profile",
     "silhouette",
     "silhouette_by_cluster",
     "silhouette_samples",

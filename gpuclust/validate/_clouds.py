@@ -11,7 +11,7 @@ from gpuclust.validate._study import Study
 from gpuclust_kernels.aliases import HostArray, Progress
 from gpuclust_kernels.sources import Rows
 
-MOST_ROWS = 1000
+MOST_ROWS = 800
 """Larger clouds score no higher and vary no more, so this errs towards finding no structure."""
 
 MOST_ROWS_TO_EMBED = 400
@@ -19,7 +19,7 @@ MOST_ROWS_TO_EMBED = 400
 CHANCE_DEVIATIONS = 3.5
 """Wide enough that a cloud rarely passes it at any of some twenty numbers of clusters."""
 
-DISCRETE_METRICS = ("hamming", "jensenshannon")
+NORMS = ("cityblock", "chebyshev", "minkowski")
 
 
 class Chance(NamedTuple):
@@ -67,7 +67,7 @@ def cloud_shape(study: Study, random: np.random.Generator) -> tuple[Study, HostA
     X = coordinates(study)
     if X is None:
         lengths = embedded_lengths(study.distances(study.sample(MOST_ROWS_TO_EMBED, random)))
-        return replace(study, metric="euclidean", params={}), np.zeros(1), np.diag(lengths)
+        return replace(study, metric="euclidean"), np.zeros(1), np.diag(lengths)
     offsets = X.astype(np.float64) - X[0]
     mean = offsets.mean(axis=0)
     _, lengths, directions = np.linalg.svd(offsets - mean, full_matrices=False)
@@ -78,13 +78,12 @@ def cloud_shape(study: Study, random: np.random.Generator) -> tuple[Study, HostA
 
 def coordinates(study: Study) -> HostArray | None:
     """The observations, if they are complete numbers and any other point could be measured too."""
-    source = study.source
-    if not isinstance(source, Rows) or source.kinds != ("real",):
+    if not isinstance(study.source, Rows):
         return None
-    if source.measure.metric.name in DISCRETE_METRICS:
+    metric = study.source.measure.metric
+    if metric.allows_gaps or not (metric.geometry or metric.name in NORMS):
         return None
-    X = as_floats(study.data, "X")
-    return X if np.isfinite(X).all() else None
+    return as_floats(study.data, "X")
 
 
 def embedded_lengths(D: HostArray) -> HostArray:

@@ -9,21 +9,21 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._inputs import as_array
-from gpuclust._measures import numpy_seconds
+from gpuclust._columns import take_rows
+from gpuclust._inputs import as_array, is_frame
+from gpuclust._labels import as_grouping
+from gpuclust._measures import MetricChoice, numpy_seconds
 from gpuclust.distance import pdist
 from gpuclust.hierarchy._request import read_source
 from gpuclust.hierarchy.agglomerative import linkage
 from gpuclust.hierarchy.cutting import cut
 from gpuclust.partition._seeding import TooFewDistinctRowsError, first_largest
-from gpuclust.partition.leaders import LeaderPartition, kleaders
-from gpuclust.validate._labels import as_grouping
+from gpuclust.partition.leaders import LeaderPartition, choose_rule, kleaders
 from gpuclust.validate.silhouettes import find_widths
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.linkages import LINKAGES
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
 from gpuclust_kernels.sources import Matrix, Rows, Source, count_pairs
@@ -36,18 +36,17 @@ Method = str | Callable[[Any, int], Any]
 
 @dataclass(frozen=True, eq=False)
 class Study:
-    """`data` is a frame, or a host array of observations or distances."""
+    """Observations or distances on the host. Parts keep the ranges and scales of the whole."""
 
     data: Any
-    metric: str | Metric
-    params: dict[str, Any]
+    metric: MetricChoice
     method: Method
     backend: ArrayBackend
     seed: int
 
     @cached_property
     def source(self) -> Source:
-        return read_source(self.data, self.metric, self.params)
+        return read_source(self.data, self.metric, {}, "X")
 
     def __len__(self) -> int:
         return len(self.source)
@@ -58,17 +57,18 @@ class Study:
             return self
         if isinstance(self.source, Matrix):
             return replace(self, data=condensed_among(self.source, rows))
-        return replace(self, data=getattr(self.data, "iloc", self.data)[rows])
+        return replace(self, data=take_rows(self.data, rows))
 
     def sample(self, size: int, random: np.random.Generator) -> HostArray:
         return np.sort(random.choice(len(self), min(size, len(self)), replace=False))
 
     def distances(self, rows: HostArray) -> HostArray:
-        backend = self.backend if isinstance(self.source, Rows) else ArrayBackend()
-        if isinstance(self.source, Rows):
-            source, rows = backend.load(self.source.take(rows)), np.arange(len(rows))
-            return to_host(backend.distances_between(source, rows, rows)).astype(np.float64)
-        return backend.distances_between(self.source, rows, rows).astype(np.float64)
+        """The square matrix among a few rows."""
+        backend, source = ArrayBackend(), self.source
+        if isinstance(source, Rows):
+            backend, source, rows = self.backend, source.take(rows), np.arange(len(rows))
+        square = backend.distances_between(backend.load(source), rows, rows)
+        return to_host(square).astype(np.float64)
 
     def silhouettes(self, cuts: list[HostArray]) -> HostArray:
         """The mean silhouette of each clustering, or NaN where there is only one cluster."""
@@ -81,8 +81,7 @@ class Study:
     @cached_property
     def tree(self) -> HostArray:
         assert isinstance(self.method, str)
-        options = {"backend": self.backend, **self.params}
-        return linkage(self.data, self.method, self.metric, **options)
+        return linkage(self.data, self.method, self.metric, backend=self.backend, progress=False)
 
     def cuts(self, fewest: int, most: int) -> list[HostArray]:
         """Labels for each of these numbers of clusters, or for as many as the rows allow."""
@@ -109,7 +108,7 @@ class Study:
             yield k, found.labels
 
     def leaders(self, k: int, **options: Any) -> LeaderPartition:
-        options |= {"metric": self.metric, "backend": self.backend, **self.params}
+        options |= {"metric": self.metric, "backend": self.backend, "progress": False}
         return kleaders(self.data, k, **options)
 
     def one_leader_fewer(self, found: LeaderPartition) -> HostArray:
@@ -127,7 +126,7 @@ class Study:
 def open_study(
     X: Any,
     method: Method,
-    metric: str | Metric | None,
+    metric: MetricChoice | None,
     params: dict[str, Any],
     backend: BackendChoice,
     n_runs: int,
@@ -136,15 +135,18 @@ def open_study(
     """Check the arguments, and choose one backend for about so many clusterings."""
     if not callable(method) and method not in METHODS:
         raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
-    source = read_source(X, metric, params)
-    cells, width = (
-        (source.values, 8) if isinstance(source, Matrix) else (source.blocks[0], source.n_columns)
-    )
+    source = read_source(X, metric, params, "X")
+    if isinstance(source, Matrix):
+        X = source.values if callable(metric) else X
+        cells, width, metric = source.values, 8, "precomputed"
+    else:
+        if method == "kleaders":  # Refuse the parameters that its leaders cannot honour.
+            choose_rule(metric or "euclidean", False, params, X)
+        cells, width, metric = source.blocks[0], source.n_columns, source.measure
     seconds = len(source) * NUMPY_SECONDS_PER_ROW + numpy_seconds(len(source) ** 2, width)
     engine = get_backend(backend, cells, n_runs * seconds)
-    data = X if hasattr(X, "columns") else to_host(as_array(X, "X"))
-    named = "precomputed" if isinstance(source, Matrix) else metric or "euclidean"
-    return Study(data, named, params, method, engine, int(random.integers(1 << 32)))
+    data = X if is_frame(X) or isinstance(X, list | tuple) else to_host(as_array(X, "X"))
+    return Study(data, metric, method, engine, int(random.integers(1 << 32)))
 
 
 def condensed_among(matrix: Matrix, rows: HostArray) -> HostArray:

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._labels import Grouping, as_grouping
 from gpuclust._text import aligned
-from gpuclust.validate._labels import Grouping, as_grouping
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.sources import count_pairs

@@ -8,21 +8,21 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, like_input, on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._labels import as_grouping
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust._text import aligned, counted
 from gpuclust.partition._request import read_generator
 from gpuclust.validate import _clouds
-from gpuclust.validate._labels import as_grouping
 from gpuclust.validate._study import Study, open_study
 from gpuclust.validate.resampling import Resamples
 from gpuclust.validate.scatter import Scatter
 from gpuclust_kernels.aliases import Array, HostArray, Progress
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.sources import Rows, Source
 
 OUTLIER_SHARE = 0.02
-DRAWS_PER_RESAMPLE = 2000
+DRAWS_PER_RESAMPLE = 1000
 WEAK_SILHOUETTE = 0.25
 STABLE_OVERLAP = 0.75
 
@@ -37,7 +37,7 @@ class Candidate(NamedTuple):
     stability
         The mean Jaccard overlap of the least stable cluster, outliers aside.
     calinski_harabasz, davies_bouldin, variance_explained
-        NaN unless the rows are complete numbers under a Euclidean metric.
+        NaN unless the metric is Euclidean on the rows, or on scaled ones as cosine is.
     smallest
         The rows in the smallest cluster.
     only_outliers
@@ -112,7 +112,7 @@ def choose_k(
     X: ArrayLike,
     n_clusters: Sequence[int] = range(2, 21),
     method: str = "ward",
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     min_size: int | None = None,
     sample_size: int | None = 10_000,
@@ -212,7 +212,7 @@ def score_cuts(
         lambda part: part.cuts(2, most),
         lambda done, total: progress(2 * total + done, 3 * total),
     )
-    X = _clouds.coordinates(study) if study.source.geometry else None
+    X = euclidean_rows(study.source)
 
     def candidate(index: int) -> Candidate:
         typical, limit = (float(curve[max(n_large[index] - 2, 0)]) for curve in chance)
@@ -222,6 +222,14 @@ def score_cuts(
         return Candidate(index + 2, *scores, *scatter, smallest, not adds_one[index])
 
     return [candidate(index) for index in range(len(cuts))]
+
+
+def euclidean_rows(source: Source) -> HostArray | None:
+    """The points between which the metric is Euclidean, up to a square, if there are any."""
+    if not (isinstance(source, Rows) and source.geometry):
+        return None
+    X, weights = source.blocks[0], source.gap_weights()
+    return X if np.ptp(weights) == 0 else (X - X[0]) * np.sqrt(weights)
 
 
 def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float, float]:

@@ -7,13 +7,13 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, on_callers_device
+from gpuclust._labels import as_grouping
+from gpuclust._measures import MetricChoice
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition._request import read_generator
-from gpuclust.validate._labels import as_grouping
 from gpuclust.validate._study import Method, Study, open_study
 from gpuclust.validate.agreement import overlaps
 from gpuclust_kernels.aliases import HostArray, Progress
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 
 
@@ -22,7 +22,7 @@ def stability(
     X: ArrayLike,
     labels: ArrayLike,
     method: Method = "ward",
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     n_resamples: int = 50,
     sample_size: int | None = None,

@@ -6,9 +6,9 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_observations
+from gpuclust._labels import Grouping, as_grouping, require_rivals
 from gpuclust.distance import cdist
 from gpuclust.partition._centres import order_by_label
-from gpuclust.validate._labels import Grouping, as_grouping, require_rivals
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
 

@@ -6,16 +6,15 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import like_input, on_callers_device
-from gpuclust._measures import naming_bad_pairs
+from gpuclust._labels import Grouping, as_grouping, label_array, require_rivals
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source
 from gpuclust.partition._centres import order_by_label
-from gpuclust.validate._labels import Grouping, as_grouping, label_array, require_rivals
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.leaders.medoids import Groups
 from gpuclust_kernels.arrays import spans, to_host
-from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows, Source
 
@@ -29,7 +28,7 @@ FEWEST_ROWS_PER_PIECE = 8
 def silhouette_samples(
     X: ArrayLike,
     labels: ArrayLike,
-    metric: str | Metric | None = None,
+    metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
@@ -53,7 +52,7 @@ def silhouette_samples(
         (b - a) / max(a, b) in float64, where a is a row's mean distance to the rest of its
         cluster and b the least such mean to another cluster. A row on its own gets 0.
     """
-    source, array = read_source(X, metric, params), label_array(labels)
+    source, array = read_source(X, metric, params, "X"), label_array(labels)
     columns = array.T if array.ndim == 2 and array.size else [array]
     groupings = [as_grouping(column, len(source)) for column in columns]
     for grouping in groupings:
@@ -65,7 +64,7 @@ def silhouette_samples(
 
 
 def silhouette(
-    X: ArrayLike, labels: ArrayLike, metric: str | Metric | None = None, **options: Any
+    X: ArrayLike, labels: ArrayLike, metric: MetricChoice | None = None, **options: Any
 ) -> float | HostArray:
     """The mean of `silhouette_samples`: one number, or one for each column of labels."""
     means = to_host(silhouette_samples(X, labels, metric, **options)).mean(axis=0)
@@ -73,7 +72,7 @@ def silhouette(
 
 
 def silhouette_by_cluster(
-    X: ArrayLike, labels: ArrayLike, metric: str | Metric | None = None, **options: Any
+    X: ArrayLike, labels: ArrayLike, metric: MetricChoice | None = None, **options: Any
 ) -> HostArray:
     """The mean of `silhouette_samples` in each cluster, in the sorted order of the labels."""
     grouping = as_grouping(labels)

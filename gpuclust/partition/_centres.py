@@ -11,6 +11,7 @@ from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves, grids_for
 from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.formulas.leaders import median
+from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.sources import Rows
 
 CELLS_PER_PART = 1 << 20
@@ -66,6 +67,12 @@ class Means:
     def __init__(self, space: Space, k: int) -> None:
         self.space, backend = space, space.backend
         shape = len(space.grids.shifters), k, space.rows.n_columns + 1
+        require_memory(
+            8 * (math.prod(shape) + 4 * k * shape[2]),
+            f"Keeping {k:,} leaders of {shape[2] - 1:,} columns",
+            "Use fewer clusters or columns.",
+            free=backend.free_memory,
+        )
         self.totals = backend.xp.zeros(shape, dtype=backend.xp.float64, device=backend.device)
         self.masses = np.zeros(k)
 

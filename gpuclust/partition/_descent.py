@@ -26,6 +26,7 @@ class Descent:
     """Leaders, and the rows that are nearest to each. No cluster is empty between calls."""
 
     centres: Means | Medians
+    known_costs: HostArray | None
 
     def __init__(self, space: Space, tick: Callable[[], None]) -> None:
         self.space, self.tick = space, tick
@@ -93,10 +94,16 @@ class Descent:
         return float((self.centres.masses * shifts).sum())
 
     def settle(self, max_iter: int, tol: float) -> Solution:
+        ceiling = np.inf  # The criterion only falls, so an old value saves measuring it each time.
+
         def is_small(shifts: HostArray) -> bool:
-            # One outlier makes the variance huge, so the criterion must be still as well.
-            still = tol > 0 and shifts.sum() <= tol * self.variance
-            return still and self.gain(shifts) <= tol * self.criterion()
+            nonlocal ceiling
+            if not tol or (gain := self.gain(shifts)) > tol * ceiling:
+                return False
+            if ceiling == np.inf or shifts.sum() <= tol * self.variance:
+                ceiling = self.criterion()
+            # The variance alone would not do, as one outlier makes it huge.
+            return gain <= tol * ceiling and shifts.sum() <= tol * self.variance
 
         n_iter, converged = self.iterate(max_iter, is_small)
         return Solution(self.leaders, self.labels.copy(), self.criterion(), n_iter, converged)

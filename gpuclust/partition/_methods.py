@@ -100,7 +100,7 @@ class MedoidSearch:
     def __init__(
         self, backend: ArrayBackend, source: Source, weights: HostArray, tick: Callable[[], None]
     ) -> None:
-        self.source = backend.load(source)  # type: ignore[type-var]
+        self.source = backend.load(source)
         self.medoids = Medoids(backend, self.source, weights, tick)
 
     def from_rows(self, rows: HostArray) -> HostArray:

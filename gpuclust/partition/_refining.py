@@ -1,5 +1,6 @@
 """Get out of local optima: by moving whole leaders, and then single rows."""
 
+from collections.abc import Callable
 from contextlib import suppress
 
 import numpy as np
@@ -28,11 +29,11 @@ def refine(
     if len(plain.leaders) == 1 or plain.criterion == 0:
         return plain
     best = breathe(descent, min(max_iter, ITERATIONS_PER_BREATH), random)
-    if best is not descent.leaders:
+    if not np.array_equal(best, descent.leaders):
         descent.start(best)
     if isinstance(descent.centres, Means):
         relocate(descent, descent.centres)
-    if descent.leaders is plain.leaders:
+    if np.array_equal(descent.leaders, plain.leaders):
         return plain
     refined = descent.settle(max_iter, tol)
     if refined.criterion >= plain.criterion * (1 - ROUNDING):
@@ -43,23 +44,23 @@ def refine(
 def breathe(descent: Descent, max_iter: int, random: np.random.Generator) -> HostArray:
     """Add leaders where the cost is high and drop those that are least missed (Fritzke, 2020).
 
-    Each breath that does not help makes the next one shallower. Returns the best leaders seen.
+    Each breath that does not help halves the next one. Returns the best leaders seen.
     """
     best, least, k = descent.leaders, descent.criterion(), len(descent.leaders)
     depth = min(DEEPEST_BREATH, (k + 1) // 3)
 
-    def is_small(shifts: HostArray) -> bool:
-        return descent.gain(shifts) <= WORTH_A_BREATH * least
+    def gains_under(share: float) -> Callable[[HostArray], bool]:
+        return lambda shifts: descent.gain(shifts) <= share * least
 
     with suppress(TooFewDistinctRowsError):  # There is no room for more leaders.
         while depth and least:
             descent.start(np.concatenate([descent.leaders, offshoots(descent, depth, random)]))
-            descent.iterate(max_iter, is_small)
+            descent.iterate(max_iter, gains_under(10 * WORTH_A_BREATH))  # Roughly will do.
             descent.start(descent.leaders[most_useful(descent, k)])
-            descent.iterate(max_iter, is_small)
+            descent.iterate(max_iter, gains_under(WORTH_A_BREATH))
             criterion = descent.criterion()
             if criterion > least * (1 - WORTH_A_BREATH):
-                depth -= 1
+                depth //= 2
             if criterion < least * (1 - ROUNDING):
                 best, least = descent.leaders, criterion
     return best
@@ -105,6 +106,8 @@ def relocate(descent: Descent, means: Means) -> None:
             stay = -joining_cost(np, own, -weights, masses[labels])
             gains = stay - joining_cost(np, other, weights, masses[targets])
         rows = np.flatnonzero((gains > ROUNDING * stay) & (masses[labels] > weights))
+        if not len(rows):
+            return
         rows = rows[descending(gains[rows])]
         moves = Moves(rows, labels[rows], targets[rows])
         gain = move_together(descent, means, moves, weights[rows] * (other[rows] - own[rows]))

@@ -78,9 +78,7 @@ def rows_for_centres(X: Array, measure: Measure, unit: bool) -> Rows:
         X = rewritten_on_disk(X, X.dtype, unit_rows)
     elif unit:
         X = unit_rows(X)
-    return prepare_rows(
-        measure, np.require(X, requirements="CAE") if isinstance(X, np.ndarray) else X
-    )
+    return prepare_rows(measure, np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X)
 
 
 def unit_rows(X: Array) -> Array:

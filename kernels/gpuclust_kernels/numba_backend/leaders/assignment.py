@@ -33,8 +33,8 @@ from gpuclust_kernels.numba_backend.tiles import cells_of
 from gpuclust_kernels.sources import Rows
 from gpuclust_kernels.threads import run_tasks
 
-CELLS_PER_TASK = 1 << 29
-FEWEST_ROWS_PER_TASK, MOST_ROWS_PER_TASK = 1 << 12, 1 << 16
+FEWEST_CELLS_PER_TASK, MOST_CELLS_PER_TASK = 1 << 23, 1 << 29
+MOST_ROWS_PER_TASK = 1 << 16
 FEWEST_CELLS_FOR_BOUNDS = 1 << 16
 LONGEST_CIRCLE_ROW = 128
 """In bytes. For longer rows, measuring neighbours one by one is quicker."""
@@ -99,8 +99,9 @@ class BoundedAssignment(DirectAssignment):
             listing[0, :count] += band.start
             return listing[:2, :count].copy()
 
-        step = min(max(CELLS_PER_TASK // leaders.size, BATCH), MOST_ROWS_PER_TASK)
-        step = min(step, max(-(-len(X) // 8), FEWEST_ROWS_PER_TASK))
+        cells = len(leaders) * (X.shape[1] + 16)
+        step = min(max(len(X) // 8 + 1, FEWEST_CELLS_PER_TASK // cells), MOST_ROWS_PER_TASK)
+        step = max(min(step, MOST_CELLS_PER_TASK // cells), BATCH)
         return self.settle_close_calls(*np.concatenate(run_tasks(work, spans(len(X), step)), 1))
 
     def survey(self, points: HostArray) -> Leaders:

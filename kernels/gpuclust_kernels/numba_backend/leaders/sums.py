@@ -1,11 +1,11 @@
-"""Exact sums by label, with the clusters shared out among the threads."""
+"""Exact sums by label on several threads."""
 
-from functools import partial
+from queue import SimpleQueue
 
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
+from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Grids, Moves
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas import leaders
 from gpuclust_kernels.numba_backend.compiling import inlined, kernel
@@ -13,6 +13,7 @@ from gpuclust_kernels.numba_backend.lanes import (
     Pointer,
     at,
     inline_formula,
+    keep_rolled,
     lane_count,
     load,
     load_doubles,
@@ -22,8 +23,7 @@ from gpuclust_kernels.numba_backend.lanes import (
 from gpuclust_kernels.numba_backend.tiles import read_only
 from gpuclust_kernels.threads import run_tasks, thread_count
 
-CELLS_PER_STEP = 1 << 24
-CELLS_WORTH_THREADS = 1 << 16
+CELLS_PER_TASK = 1 << 18
 
 split = inline_formula(leaders.split)
 plus = inline_formula(lambda xp, a, b: a + b)
@@ -33,16 +33,32 @@ times = inline_formula(lambda xp, a, b: a * b)
 def move_rows(
     totals: HostArray, X: HostArray, weights: HostArray, moves: Moves, grids: Grids
 ) -> None:
-    k, width = totals.shape[1:]
-    for span in spans(len(moves.rows), CELLS_PER_STEP // width):
-        rows, sources, targets = (values[span] for values in moves)
-        n_shares = thread_count() if width > 8 and len(rows) * width > CELLS_WORTH_THREADS else 1
-        work = partial(move_share, totals, read_only(X), weights, rows, sources, targets, *grids)
-        run_tasks(partial(work, n_shares), range(min(n_shares, k)))
+    X, n, (k, width) = read_only(X), len(moves.rows), totals.shape[1:]
+    step = max(CELLS_PER_TASK // (width + 16), 1)
+    if n <= step:
+        move_into(totals, X, weights, *moves, *grids)
+        return
+    # The sums are exact, so any thread can add to any copy of them.
+    n_copies = min(thread_count(), max(n // (16 * k), 1))
+    copies: SimpleQueue[HostArray] = SimpleQueue()
+    extras = np.zeros((n_copies - 1, *totals.shape))
+    for copy in (totals, *extras):
+        copies.put(copy)
+
+    def work(span: slice) -> None:
+        copy = copies.get()
+        try:
+            move_into(copy, X, weights, *(values[span] for values in moves), *grids)
+        finally:
+            copies.put(copy)
+
+    run_tasks(work, spans(n, step))
+    for extra in extras:
+        totals += extra
 
 
 @kernel
-def move_share(
+def move_into(
     totals: HostArray,
     X: HostArray,
     weights: HostArray,
@@ -51,17 +67,16 @@ def move_share(
     targets: HostArray,
     shifters: HostArray,
     unit: float,
-    n_shares: int,
-    share: int,
 ) -> None:
-    k, d = totals.shape[1], X.shape[1]
-    low, high = k * share // min(n_shares, k), k * (share + 1) // min(n_shares, k)
+    d, stride = X.shape[1], totals.shape[1] * totals.shape[2]
     for i in range(len(rows)):
-        prefetch(X, rows[min(i + 8, len(rows) - 1)] * d)
-        for label, sign in ((sources[i], -1.0), (targets[i], 1.0)):
-            if low <= label < high:
-                to, x = at(totals, label * (d + 1)), at(X, rows[i] * d)
-                add_row(to, k * (d + 1), x, d, sign * weights[rows[i]], shifters, unit)
+        ahead = rows[min(i + 8, len(rows) - 1)]
+        prefetch(X, ahead * d)
+        prefetch(weights, ahead)
+        x, weight = at(X, rows[i] * d), weights[rows[i]]
+        add_row(at(totals, targets[i] * (d + 1)), stride, x, d, weight, shifters, unit)
+        if sources[i] != NOWHERE:
+            add_row(at(totals, sources[i] * (d + 1)), stride, x, d, -weight, shifters, unit)
 
 
 @inlined
@@ -77,5 +92,6 @@ def add_row(
     for j in range(d - d % width, d + 1):
         rest = weight * (np.float64(x[j]) if j < d else unit)
         for level in range(len(shifters)):
+            keep_rolled()
             part, rest = split(rest, shifters[level])
             to[level * stride + j] += part

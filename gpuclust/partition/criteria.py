@@ -8,12 +8,12 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import on_callers_device
+from gpuclust._labels import as_grouping
 from gpuclust._measures import MetricChoice
 from gpuclust.hierarchy._request import read_source
 from gpuclust.partition import _criteria
 from gpuclust.partition._criteria import Criterion, UserCriterion
 from gpuclust.partition._units import Units
-from gpuclust.validate._labels import as_grouping
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows, Source

@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, like_input, on_callers_device
+from gpuclust._labels import as_grouping
 from gpuclust._measures import MetricChoice
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition import _request
@@ -15,7 +16,6 @@ from gpuclust.partition._neighbours import Neighbourhood
 from gpuclust.partition._seeding import spread_rows
 from gpuclust.partition.criteria import CriterionChoice, read_criterion, require_allowed
 from gpuclust.partition.leaders import Steps
-from gpuclust.validate._labels import as_grouping
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.memory import require_memory

@@ -1,10 +1,12 @@
 """Take pandas and Polars frames, arrays and nested lists apart into columns."""
 
 from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
+from functools import cached_property
 from numbers import Real
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -16,7 +18,8 @@ from gpuclust_kernels.arrays import to_host
 TYPE_OF_DTYPE = {"b": "binary"} | dict.fromkeys("iufmM", "numeric")
 
 
-class Column(NamedTuple):
+@dataclass(frozen=True, eq=False)
+class Column:
     """One column of a table.
 
     Attributes
@@ -34,7 +37,7 @@ class Column(NamedTuple):
     type: str | None
     levels: tuple[Hashable, ...] = ()
 
-    @property
+    @cached_property
     def gaps(self) -> HostArray:
         cells = self.cells
         return np.equal(cells, np.array(None)) if cells.dtype == object else cells != cells
@@ -84,9 +87,10 @@ def from_pandas(name: Hashable, series: Any) -> Column:
         return from_cells(name, series.dt.tz_convert(None).to_numpy())
     if hasattr(dtype, "freq"):
         return from_cells(name, series.dt.start_time.to_numpy())
-    cells = np.where(series.isna(), np.array(None), series.astype(object))
     if not hasattr(dtype, "categories"):
-        return from_cells(name, cells)
+        return from_cells(name, np.where(series.isna(), np.array(None), series.astype(object)))
+    labels = np.append(dtype.categories.to_numpy(object), np.array(None))  # A gap has the code -1.
+    cells = labels[series.array.codes]
     if dtype.ordered:
         return Column(name, cells, "ordinal", tuple(dtype.categories))
     return Column(name, cells, "nominal")

@@ -49,8 +49,10 @@ class Emitter:
         return self.builder.call(function, operands)
 
     def to_real(self, small_words: Any) -> Any:
-        # Before AVX-512, only 32-bit integers convert in one instruction.
-        return self.builder.sitofp(self.builder.trunc(small_words, self.int32), self.real)
+        """Before AVX-512, 64-bit integers have no conversion. Put them in a float's lowest bits."""
+        shifter = self.constant(self.real, 2.0**self.mantissa)
+        bits = self.builder.or_(small_words, self.builder.bitcast(shifter, self.word))
+        return self.builder.fsub(self.builder.bitcast(bits, self.real), shifter)
 
     def run(self, program: Program, inputs: Sequence[Any]) -> list[Any]:
         values: list[Any] = []

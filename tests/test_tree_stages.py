@@ -37,7 +37,8 @@ def test_the_two_stages_share_out_the_weighted_sum_of_squares():
 def test_min_size_counts_rows():
     found, smallest = two_stage(X, 12), np.bincount(GROUPS).min()
     assert np.bincount(found.cut(min_size=smallest)).min() == smallest
-    assert not found.cut(min_size=smallest + 1).any()
+    is_outlier = found.cut(min_size=smallest + 1) == -1
+    assert_array_equal(is_outlier, np.bincount(GROUPS)[GROUPS] == smallest)
 
 
 def test_new_rows_take_their_leaders_label():

@@ -13,6 +13,7 @@ from gpuclust_kernels import schedules
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.numba_backend.backend import NumbaBackend
 from gpuclust_kernels.numba_backend.rowwise import ledger, rebuilding, store
+from gpuclust_kernels.numba_backend.spatial import space
 
 METHODS = ["single", "complete", "average", "weighted", "centroid", "median", "ward"]
 FORMS = [
@@ -160,3 +161,20 @@ def test_overflow_is_an_error(method):
     X[700] = 1e200
     with pytest.raises(ValueError, match="rows 0 and 700"):
         gpuclust.linkage(X, method, backend="numba")
+
+
+@pytest.mark.parametrize("method", ["single", "median", "ward"])
+def test_a_column_far_from_the_origin_does_not_blind_the_boxes(monkeypatch, method):
+    scanned, search = [], space.search
+    monkeypatch.setattr(space, "search", lambda *arguments: scanned.append(search(*arguments)))
+    X = LARGE["plane"]
+    Z = gpuclust.linkage(np.c_[X, np.full(len(X), 1.7e18)], method, backend="numba")
+    assert sum(scanned) < 10 * len(X)  # Blind searches scan all 41 leaves.
+    assert_same_tree(Z, gpuclust.linkage(X, method, backend="numba"))
+
+
+def test_distinct_rows_at_distance_zero_do_not_take_cubic_time():
+    X, pauses = 1e-170 * np.random.default_rng(5).normal(size=(2000, 2)), []
+    Z = gpuclust.linkage(X, "centroid", backend="numba", progress=lambda *_: pauses.append(1))
+    assert len(pauses) < 12  # The loop pauses after a fixed amount of work.
+    assert_array_equal(Z[:, 2:], np.c_[np.zeros(1999), np.arange(2, 2001)])

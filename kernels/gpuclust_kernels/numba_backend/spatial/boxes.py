@@ -91,7 +91,9 @@ def choose_frame(c: Centroids) -> tuple[Frame, Any]:
         norms, gaps = (np.sum(((sample - x) * frame.scales) ** 2, 1) for x in (origin, neighbours))
         if np.mean(gaps < 30 * (frame.slack * norms + frame.tiny)) < 0.1:
             return frame, np.float32
-    return frame_in(np.float64, 0 * origin, scales, 1.0), np.float64
+    # No precision is to spare now, so only columns from which it subtracts exactly get an origin.
+    is_exact = c.rows.max(axis=0) / 2 - c.rows.min(axis=0) / 2 < abs(origin) / 8
+    return frame_in(np.float64, np.where(is_exact, origin, 0.0), scales, 1.0), np.float64
 
 
 def build_boxes(c: Centroids, order: HostArray, tags: HostArray, frame: Frame, dtype: Any) -> Boxes:

@@ -28,12 +28,15 @@ def merge_greedily(space: Space, alive: HostArray, job: Job) -> Merges:
     merges = Merges.empty(len(alive) - 1)
     if len(alive) < 2:
         return merges
-    # Ages in spatial order spare each first search half the boxes. But a reducible linkage can
-    # keep all its distances tied, and only the order of ids then spreads the partners out.
+    # Ages in spatial order spare each first search half the boxes. But distances can stay tied
+    # if they are 0 or the linkage is reducible, and only the order of ids spreads partners then.
     ages = np.full(n, GONE)
-    ages[alive] = n - 1 - space.ids[alive] if job.linkage.reducible else alive
-    space.index(ages)
-    space.search(alive, lower_only=True)
+    for by_id in (job.linkage.reducible, True):
+        ages[alive] = n - 1 - space.ids[alive] if by_id else alive
+        space.index(ages)
+        space.search(alive, lower_only=True)
+        if by_id or lists.heights.all():
+            break
     queue, done = new_tournament(n), 0
     enter_all(c, lists, queue, alive)
     while done < len(alive) - 1:

@@ -57,3 +57,9 @@ def test_one_row_has_no_edges():
     dendrite = spanning_tree([[1, 2]])
     assert dendrite.edges.shape == (0, 2)
     assert dendrite.cut().tolist() == dendrite.first_order_groups().tolist() == [0]
+
+
+@pytest.mark.parametrize("unit", [1e-200, 1, 1e200])
+def test_deviations_do_not_depend_on_the_unit(unit):
+    X = unit * np.c_[[0, 1, 3, 5, 7, 9, 11, 13, 40]]
+    assert spanning_tree(X, "cityblock").cut().tolist() == [0] * 8 + [1]

@@ -63,7 +63,9 @@ class SpanningTree:
         margin = as_length(2 if deviations is None else deviations, "deviations")
         if not len(self.lengths) or margin == np.inf:
             return cut(self.tree, 1)
-        limit = float(self.lengths.mean()) + margin * float(self.lengths.std())
+        unit = float(self.lengths.max()) or 1.0  # Keeps the squares in range.
+        shares = self.lengths / unit
+        limit = unit * (float(shares.mean()) + margin * float(shares.std()))
         return cut(self.tree, height=limit * TIE_MARGIN)  # Rounding must not part equal edges.
 
     def first_order_groups(self) -> HostArray:

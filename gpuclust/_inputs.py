@@ -44,6 +44,8 @@ def as_array(data: Any, name: str) -> Array:
     if is_frame(data):
         return frame_as_array(data)
     if is_torch_array(data):
+        if "sparse" in str(data.layout):
+            raise TypeError(f"{name} is a sparse tensor. Pass {name}.to_dense().")
         data = data.detach()
         if data.is_floating_point() and data.element_size() < 4:
             data = data.double()  # NumPy has no bfloat16.

@@ -10,6 +10,7 @@ from gpuclust.partition._descent import Descent, Solution, size_changes, squared
 from gpuclust.partition._seeding import ROUNDING, TooFewDistinctRowsError, descending, draw_row
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.leaders.sums import Moves
+from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.leaders import joining_cost
 
 DEEPEST_BREATH = 5
@@ -20,6 +21,7 @@ WORTH_A_BREATH = 1e-4
 
 WORTH_A_ROUND = 1e-6
 RELOCATION_ROUNDS = 20
+ROWS_PER_PART = 1 << 15
 
 
 def refine(
@@ -93,27 +95,36 @@ def most_useful(descent: Descent, k: int) -> HostArray:
 
 def relocate(descent: Descent, means: Means) -> None:
     """Move single rows where that pays once both means have followed them (Hartigan's rule)."""
-    weights, criterion = descent.space.weights, descent.criterion()
+    criterion = descent.criterion()
     for _ in range(RELOCATION_ROUNDS):
         leaders = means.leaders(descent.leaders)
         if (leaders != descent.leaders).any():
             descent.lead(leaders)
-        masses, labels = means.masses, descent.labels
-        factors = np.sqrt(masses / (masses + weights.mean()))
-        own, other, targets = descent.rivals(factors)
-        with np.errstate(divide="ignore", invalid="ignore"):  # A cluster's only row has to stay.
-            own, other = own**2, (other / factors[targets]) ** 2
-            stay = -joining_cost(np, own, -weights, masses[labels])
-            gains = stay - joining_cost(np, other, weights, masses[targets])
-        rows = np.flatnonzero((gains > ROUNDING * stay) & (masses[labels] > weights))
-        if not len(rows):
-            return
-        rows = rows[descending(gains[rows])]
-        moves = Moves(rows, labels[rows], targets[rows])
-        gain = move_together(descent, means, moves, weights[rows] * (other[rows] - own[rows]))
+        moves, detours = paying_moves(descent, means.masses)
+        gain = move_together(descent, means, moves, detours)
         descent.tick()
         if gain <= WORTH_A_ROUND * criterion:
             return
+
+
+def paying_moves(descent: Descent, masses: HostArray) -> tuple[Moves, HostArray]:
+    """The moves that would pay on their own, best first, and their costs before any mean shifts."""
+    weights, labels = descent.space.weights, descent.labels
+    factors = np.sqrt(masses / (masses + weights.mean()))
+    own, other, targets = descent.rivals(factors)
+    found = []
+    for span in spans(len(labels), ROWS_PER_PART):
+        weight, source, target = weights[span], labels[span], targets[span]
+        with np.errstate(divide="ignore", invalid="ignore"):  # A cluster's only row has to stay.
+            here, there = own[span] ** 2, (other[span] / factors[target]) ** 2
+            stay = -joining_cost(np, here, -weight, masses[source])
+            gains = stay - joining_cost(np, there, weight, masses[target])
+        (pays,) = ((gains > ROUNDING * stay) & (masses[source] > weight)).nonzero()
+        found.append((pays + span.start, gains[pays], weight[pays] * (there[pays] - here[pays])))
+    rows, gains, detours = map(np.concatenate, zip(*found, strict=True))
+    order = descending(gains)
+    rows = rows[order]
+    return Moves(rows, labels[rows], targets[rows]), detours[order]
 
 
 def move_together(descent: Descent, means: Means, moves: Moves, detours: HostArray) -> float:

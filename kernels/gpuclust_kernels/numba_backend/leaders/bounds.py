@@ -110,11 +110,14 @@ def screen(X: HostArray, leaders: Leaders, bounds: Bounds, listing: HostArray) -
             prefetch(X, ahead * d + j)
         x, own = at(X, row * d), labels[row]
         verdicts[i], depths[i] = own, 0
-        if len(leaders.circles):
-            square, best, second, gap = search_circle(leaders, x, d, own)
+        radius = at(leaders.gaps, own * (NEIGHBOURS + 1))[lane_count(X) - 1]
+        if (
+            len(leaders.circles) and 1.25 * upper[row] < radius
+        ):  # Beyond that it rarely settles a row.
+            square, best, second = search_circle(leaders, x, d, own)
             high = np.sqrt(square) * leaders.margin + leaders.floor
-            if 2 * high < gap:
-                verdicts[i] = judge(leaders, bounds, row, best, second, gap - high)
+            if 2 * high < radius:
+                verdicts[i] = judge(leaders, bounds, row, best, second, radius - high)
                 continue
         else:
             square = square_between(x, at(leaders.points, own * d), d)
@@ -149,7 +152,7 @@ def moved_lower(leaders: Leaders, own: int, high: float, low: float, largest: fl
 
 @inlined
 def search_circle(leaders: Leaders, x: Pointer, d: int, own: int) -> Any:
-    """The square to the leader, the two least in its circle, and its gap to the others."""
+    """The square to the leader, and the two least in its circle."""
     width, squares = lane_count(x), splat(x, 0)
     for j in range(d):
         keep_rolled()
@@ -157,14 +160,8 @@ def search_circle(leaders: Leaders, x: Pointer, d: int, own: int) -> Any:
     least = lane_min(squares)
     equal = at_most(squares, least)
     second = least if equal & (equal - 1) else lane_min(lesser_above(np.inf, squares, least))
-    table, place = own * (NEIGHBOURS + 1), lowest_bit(equal)
-    best = np.float64(least), at(leaders.neighbours, table)[place]
-    return (
-        np.float64(lane(squares, 0)),
-        best,
-        np.float64(second),
-        at(leaders.gaps, table)[width - 1],
-    )
+    nearest = at(leaders.neighbours, own * (NEIGHBOURS + 1))[lowest_bit(equal)]
+    return np.float64(lane(squares, 0)), (np.float64(least), nearest), np.float64(second)
 
 
 @inlined
@@ -209,7 +206,7 @@ def search(
 ) -> int:
     """Finish what `screen` listed, and keep only the rows whose verdict is not their label."""
     (rows, verdicts, depths), d, i = columns_of(listing), X.shape[1], 0
-    entries, sizes = at(scratch.entries, 0), at(scratch.sizes, 0)
+    entries, sizes, labels = at(scratch.entries, 0), at(scratch.sizes, 0), at(bounds.labels, 0)
     while i < count:
         size = 0
         while i < count and size < BATCH:
@@ -221,10 +218,16 @@ def search(
             code = at(scratch.codes, slot * scratch.codes.shape[1])
             sizes[2 * slot], sizes[2 * slot + 1] = encode(x, origin, d, leaders.shrink, code)
         estimate(leaders, scratch, at(entries, BATCH), size)
+        guesses, stride = at(scratch.active, 0), scratch.floors.shape[1]
+        for slot in range(size):  # In a loop of their own, the CPU overlaps these reductions.
+            entry, floors = entries[slot], at(scratch.floors, slot * stride)
+            is_whole = depths[entry] == len(leaders.panels)
+            guesses[slot] = take_lowest(leaders, floors) if is_whole else labels[rows[entry]]
         for slot in range(size):
-            entry, floors = entries[slot], at(scratch.floors, slot * scratch.floors.shape[1])
-            verdicts[entry] = decide(X, leaders, bounds, rows[entry], floors, depths[entry])
-    kept, labels = 0, at(bounds.labels, 0)
+            entry, floors = entries[slot], at(scratch.floors, slot * stride)
+            row, depth = rows[entry], depths[entry]
+            verdicts[entry] = decide(X, leaders, bounds, row, guesses[slot], floors, depth)
+    kept = 0
     for i in range(count):
         row, verdict = rows[i], verdicts[i]
         rows[kept], verdicts[kept] = row, verdict
@@ -270,28 +273,34 @@ def floors_of(products: Any, error: float, size: Pointer, columns: Any) -> Any:
 
 
 @inlined
+def take_lowest(leaders: Leaders, floors: Pointer) -> int:
+    """Strike out the lowest of all floors, and return its leader."""
+    end, least = len(leaders.panels) * PANEL, splat(floors, np.inf)
+    for first in range(0, end, PANEL):
+        keep_rolled()
+        least = lesser(least, load(floors, first))
+    lowest, place = lane_min(least), 0
+    for other in range(lowest_bit(at_most(least, lowest)), end, PANEL):
+        keep_rolled()
+        place += other * ((floors[other] == lowest) & (place == 0))
+    floors[place] = np.inf
+    return at(leaders.order, 0)[place]
+
+
+@inlined
 def decide(
-    X: HostArray, leaders: Leaders, bounds: Bounds, row: int, floors: Pointer, depth: int
+    X: HostArray, leaders: Leaders, bounds: Bounds, row: int, own: int, floors: Pointer, depth: int
 ) -> int:
-    """Measure the leaders whose floors leave them a chance."""
-    d, order, end = X.shape[1], at(leaders.order, 0), depth * PANEL
-    x, own, least = at(X, row * d), at(bounds.labels, row)[0], splat(floors, np.inf)
-    if depth == len(leaders.panels):
-        for first in range(0, end, PANEL):
-            keep_rolled()
-            least = lesser(least, load(floors, first))
-        lowest, place = lane_min(least), lowest_bit(at_most(least, lane_min(least)))
-        for other in range(place, end, PANEL):
-            keep_rolled()
-            place = other if floors[other] == lowest else place
-        own, rest = order[place], np.inf
-        floors[place] = np.inf
-    else:
+    """Measure the likeliest leader, `own`, and those whose floors leave them a chance."""
+    d, order, end, rest = X.shape[1], at(leaders.order, 0), depth * PANEL, np.inf
+    x = at(X, row * d)
+    if depth < len(leaders.panels):
         rest = bounds.lower[row] - leaders.drifts[order[end]]
     best, second = (square_between(x, at(leaders.points, own * d), d), own), np.inf
     limit = lesser(best[0] * leaders.shrink * leaders.shrink * leaders.margin**4 * 1.000001, 1e37)
     least = splat(floors, np.inf)
     for first in range(0, end, PANEL):
+        keep_rolled()
         least = lesser_above(least, load(floors, first), limit)
         close = at_most(load(floors, first), limit)
         while close:

@@ -48,7 +48,7 @@ def move_rows(
     def work(span: slice) -> None:
         copy = copies.get()
         try:
-            move_into(copy, X, weights, *(values[span] for values in moves), *grids)
+            move_into(copy, X, weights, *Moves(*(values[span] for values in moves)), *grids)
         finally:
             copies.put(copy)
 

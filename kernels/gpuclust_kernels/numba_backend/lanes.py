@@ -47,7 +47,7 @@ def aligned_empty(shape: tuple[int, ...], dtype: Any) -> HostArray:
     """Allocate an array that starts on a cache line."""
     size = math.prod(shape) * np.dtype(dtype).itemsize
     buffer = np.empty(size + LINE_BYTES, np.uint8)
-    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer)) % LINE_BYTES
+    start = -ctypes.addressof(ctypes.c_char.from_buffer(buffer.data)) % LINE_BYTES
     return np.ndarray(shape, dtype, buffer, start)
 
 

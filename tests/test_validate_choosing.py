@@ -77,8 +77,10 @@ def test_resamples_keep_the_scales_of_the_whole():
     assert validate.stability(X, truth, "ward", "seuclidean", backend="numpy").min() > 0.9
 
 
-def test_distances_within_one_cloud_have_no_structure():
-    assert not choose_k(pdist(cloud("uniform", 0), "cityblock"), method="complete").has_structure
+@pytest.mark.parametrize(("power", "method"), [(1, "complete"), (0.5, "ward")])
+def test_distances_within_one_cloud_have_no_structure(power, method):
+    D = pdist(cloud("uniform", 0), "cityblock") ** power
+    assert not choose_k(D, method=method).has_structure
 
 
 def test_the_table_holds_the_scores_of_the_cuts():

@@ -1,12 +1,15 @@
 """Structureless clouds with the data's covariance, to show what silhouettes arise by chance."""
 
 import math
+from collections.abc import Callable
 from dataclasses import replace
+from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._inputs import as_floats
+from gpuclust.distance import pdist
 from gpuclust.validate._study import Study
 from gpuclust_kernels.aliases import HostArray, Progress
 from gpuclust_kernels.sources import Rows
@@ -15,6 +18,8 @@ MOST_ROWS = 800
 """Larger clouds score no higher and vary no more, so this errs towards finding no structure."""
 
 MOST_ROWS_TO_EMBED = 400
+NEARLY_EUCLIDEAN = 0.65
+"""Gaps make even the root of Gower's measure a little less than Euclidean."""
 
 CHANCE_DEVIATIONS = 3.5
 """Wide enough that a cloud rarely passes it at any of some twenty numbers of clusters."""
@@ -29,6 +34,13 @@ class Chance(NamedTuple):
     limit: HostArray
 
 
+class Shape(NamedTuple):
+    """Turns uncorrelated noise of unit variance, a column for each axis, into a cloud."""
+
+    n_axes: int
+    study_of: Callable[[HostArray], Study]
+
+
 def chance_silhouettes(
     study: Study,
     most: int,
@@ -41,15 +53,14 @@ def chance_silhouettes(
 
     Uniform noise slices more cleanly than a Gaussian, so without it, it would pass for clusters.
     """
-    template, centre, axes = cloud_shape(study, random)
-    shape = min(len(study), MOST_ROWS), len(axes)
-    scores = np.empty((n_draws, 2, most - 1))
+    shapes, n_rows = cloud_shapes(study, random), min(len(study), MOST_ROWS)
+    noises = random.standard_normal, lambda size: math.sqrt(3) * random.uniform(-1, 1, size)
+    scores = np.empty((n_draws, len(shapes) * len(noises), most - 1))
     for draw in range(n_draws):
-        gaussian, uniform = random.normal(size=shape), random.uniform(-1, 1, shape) * math.sqrt(3)
-        for kind, points in enumerate((gaussian, uniform)):
-            cloud = replace(template, data=centre + points @ axes)
+        for kind, (shape, noise) in enumerate(product(shapes, noises)):
+            cloud = shape.study_of(noise((n_rows, shape.n_axes)))
             cuts = cloud.cuts(2, most)
-            n_large = count_large(cuts, least_share * len(cloud))
+            n_large = count_large(cuts, least_share * n_rows)
             # The first cut with each number of large clusters, or else the last cut.
             firsts = np.maximum.accumulate(n_large)[:-1].searchsorted(np.arange(2, most + 1))
             scores[draw, kind] = cloud.silhouettes(cuts)[firsts]
@@ -62,18 +73,36 @@ def count_large(cuts: list[HostArray], min_size: float) -> HostArray:
     return np.array([np.count_nonzero(np.bincount(labels) >= min_size) for labels in cuts])
 
 
-def cloud_shape(study: Study, random: np.random.Generator) -> tuple[Study, HostArray, HostArray]:
-    """A study to fill with clouds, and their centre and principal axes."""
+def cloud_shapes(study: Study, random: np.random.Generator) -> list[Shape]:
     X = coordinates(study)
     if X is None:
-        lengths = embedded_lengths(study.distances(study.sample(MOST_ROWS_TO_EMBED, random)))
-        return replace(study, metric="euclidean"), np.zeros(1), np.diag(lengths)
+        D = study.distances(study.sample(MOST_ROWS_TO_EMBED, random))
+        D /= D.max() or 1
+        variances = embedded_variances(D)
+        plain = embedded_shape(study, variances, 1)
+        if variances.sum() < NEARLY_EUCLIDEAN * np.abs(variances).sum():
+            return [plain]
+        # These may be the roots of a measure such as Gower's, which bend even a plain cloud.
+        return [plain, embedded_shape(study, embedded_variances(D * D), 2)]
     offsets = X.astype(np.float64) - X[0]
     mean = offsets.mean(axis=0)
     _, lengths, directions = np.linalg.svd(offsets - mean, full_matrices=False)
     # LAPACK's choice of signs differs between builds.
     signs = np.sign(directions[np.arange(len(lengths)), np.abs(directions).argmax(axis=1)])
-    return study, X[0] + mean, directions * (signs * lengths / math.sqrt(len(X) - 1))[:, None]
+    axes = directions * (signs * lengths / math.sqrt(len(X) - 1))[:, None]
+    return [Shape(len(axes), lambda noise: replace(study, data=X[0] + mean + noise @ axes))]
+
+
+def embedded_shape(study: Study, variances: HostArray, power: int) -> Shape:
+    """Clouds whose distances are Euclidean at this power. Negative variances cancel small ones."""
+    n_axes = 1 + int(np.argmax(variances.cumsum() >= variances.sum() * (1 - 1e-6)))
+    lengths = np.sqrt(variances[:n_axes])
+
+    def study_of(noise: HostArray) -> Study:
+        distances = pdist(noise * lengths, backend=study.backend) ** (1 / power)
+        return replace(study, data=distances, metric="precomputed")
+
+    return Shape(n_axes, study_of)
 
 
 def coordinates(study: Study) -> HostArray | None:
@@ -86,15 +115,10 @@ def coordinates(study: Study) -> HostArray | None:
     return as_floats(study.data, "X")
 
 
-def embedded_lengths(D: HostArray) -> HostArray:
-    """The standard deviations along the axes of classical scaling.
-
-    Distances that are not Euclidean also give negative variances, which cancel the shortest axes.
-    """
-    products = -0.5 * (D / (D.max() or 1)) ** 2
+def embedded_variances(D: HostArray) -> HostArray:
+    """Those of classical scaling, largest first. Some are negative unless D is Euclidean."""
+    products = -0.5 * D**2
     np.fill_diagonal(products, 0)
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
-    variances = np.linalg.eigvalsh(products)[::-1]
-    n_axes = 1 + np.argmax(variances.cumsum() >= variances.sum() * (1 - 1e-6))
-    return np.sqrt(variances[:n_axes])
+    return np.linalg.eigvalsh(products)[::-1]

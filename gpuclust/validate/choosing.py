@@ -25,6 +25,7 @@ OUTLIER_SHARE = 0.02
 DRAWS_PER_RESAMPLE = 1000
 WEAK_SILHOUETTE = 0.25
 STABLE_OVERLAP = 0.75
+SIMILAR_STABILITY = 0.1
 
 
 class Candidate(NamedTuple):
@@ -34,8 +35,9 @@ class Candidate(NamedTuple):
     ----------
     chance, chance_limit
         The mean silhouette of one cloud cut likewise, and the most that chance explains.
-    stability
-        The mean Jaccard overlap of the least stable cluster, outliers aside.
+    stability, least_stability
+        The clusters' Jaccard overlaps in resamples: their mean over rows, and the lowest of
+        a cluster that is not outliers.
     calinski_harabasz, davies_bouldin, variance_explained
         NaN unless the metric is Euclidean on the rows, or on scaled ones as cosine is.
     smallest
@@ -49,6 +51,7 @@ class Candidate(NamedTuple):
     chance: float
     chance_limit: float
     stability: float
+    least_stability: float
     calinski_harabasz: float
     davies_bouldin: float
     variance_explained: float
@@ -62,6 +65,7 @@ HEADINGS = {
     "chance": ("one cloud", "z.3f"),
     "chance_limit": ("at most", "z.3f"),
     "stability": ("stability", ".2f"),
+    "least_stability": ("least", ".2f"),
     "calinski_harabasz": ("Cal.-Har.", ",.1f"),
     "davies_bouldin": ("Dav.-Bou.", ".2f"),
     "variance_explained": ("explained", ".0%"),
@@ -217,7 +221,8 @@ def score_cuts(
     def candidate(index: int) -> Candidate:
         typical, limit = (float(curve[max(n_large[index] - 2, 0)]) for curve in chance)
         weakest = np.fmin.reduce(overlaps[index], where=sizes[index] >= min_size, initial=np.nan)
-        scores = float(silhouettes[index]), typical, limit, float(weakest)
+        stability = np.nansum(overlaps[index] * sizes[index]) / len(study)
+        scores = float(silhouettes[index]), typical, limit, float(stability), float(weakest)
         scatter, smallest = scatter_scores(X, cuts[index]), int(sizes[index].min())
         return Candidate(index + 2, *scores, *scatter, smallest, not adds_one[index])
 
@@ -249,14 +254,15 @@ def suggest(table: list[Candidate], min_size: int) -> tuple[int, bool, str]:
         )
         return 1, False, reason
     if clear := [row for row in eligible if row.silhouette > row.chance_limit]:
-        best = max(clear, key=lambda row: row.silhouette - row.chance)
+        best = max(clear, key=lambda row: (row.silhouette - row.chance) * row.stability)
         return best.k, True, " ".join(praise(best, table, min_size))
-    best = max(eligible, key=lambda row: np.nan_to_num(row.stability))
+    enough = max(row.stability for row in eligible) - SIMILAR_STABILITY
+    best = next(row for row in eligible if row.stability >= enough)
     reason = (
         "The data show no cluster structure: no k is clearly better separated than slices of one "
-        f"cloud with the same covariance. k = {best.k} is the most stable way to slice this "
-        f"continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud reaches up "
-        f"to {best.chance_limit:z.2f}."
+        f"cloud with the same covariance. k = {best.k} is the simplest of the most stable ways to "
+        f"slice this continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud "
+        f"reaches up to {best.chance_limit:z.2f}."
     )
     if best.silhouette > (best.chance + best.chance_limit) / 2:
         reason += " It is a close call: clusters that overlap can look like this too."
@@ -266,18 +272,19 @@ def suggest(table: list[Candidate], min_size: int) -> tuple[int, bool, str]:
 def praise(best: Candidate, table: list[Candidate], min_size: int) -> list[str]:
     sentences = [
         f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where one cloud "
-        f"with the same covariance gives {best.chance:z.2f}."
+        f"with the same covariance gives {best.chance:z.2f}, and its stability is "
+        f"{best.stability:.2f}."
     ]
     top = max((row for row in table if not row.only_outliers), key=lambda row: row.silhouette)
     if top is not best:
         sentences.append(
             f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but the cloud gives "
-            f"{top.chance:z.2f} there."
+            f"{top.chance:z.2f} there, and its stability is {top.stability:.2f}."
         )
     if best.silhouette < WEAK_SILHOUETTE:
         sentences.append("That is low: the clusters overlap, and skewed columns alone can do this.")
-    if best.stability < STABLE_OVERLAP:
-        sentences.append(f"Not every cluster recurs in resamples (overlap {best.stability:.2f}).")
+    if (overlap := best.least_stability) < STABLE_OVERLAP:
+        sentences.append(f"Not every cluster recurs in resamples (overlap {overlap:.2f}).")
     if best.smallest < min_size:
         sentences.append(f"The smallest cluster is just {counted(best.smallest, 'outlying row')}.")
     if best is table[-1] and len(table) > 1:

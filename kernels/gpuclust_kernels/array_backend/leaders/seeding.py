@@ -16,7 +16,7 @@ if TYPE_CHECKING:
 
 
 class Seeding:
-    """A row's cost is its distance to the nearest leader so far, Euclidean and squared if `squared`."""
+    """A row's cost is its distance to the nearest leader so far. Only Euclidean is `squared`."""
 
     def __init__(
         self, backend: ArrayBackend, source: Source, weights: HostArray, squared: bool

@@ -82,7 +82,7 @@ def gower_exp(library, frame) -> np.ndarray:
 SCIPY = Contender("SciPy", "scipy.spatial.distance", lambda s, X: s.pdist(X, "jaccard"))
 NUMKONG = Contender("numkong", "numkong", numkong_jaccard)
 R = Contender("R", "bench.r", lambda r, frame: r.evaluate(DAISY, frame.to_numpy(float)))
-GOWER_EXP = Contender("gower-exp", "gower_exp", gower_exp)
+GOWER_EXP = Contender("gower-exp", "bench.gower_peer", gower_exp)
 AVERAGE = Contender(
     "gpuclust", "gpuclust", lambda g, frame: g.linkage(frame, "average", "gower", backend="numba")
 )

@@ -54,7 +54,7 @@ def test_worked_corrections(backend):
     assert_allclose(pdist(WORKED, **options), [2.738613, 2.738613, 6], atol=1e-6)
     pair = [[1, 2, nan], [4, 6, 7]]
     assert pdist(pair, **options) == pytest.approx(6.1237, abs=1e-4)
-    options["backend"] = backend if backend.name == "numpy" else "numpy"
+    options["backend"] = "numpy"  # The rest would only compile more of the same.
     assert pdist(pair, "cityblock", **options) == 10.5
     assert pdist(pair, "cityblock", correction="root", **options) == pytest.approx(8.5732, abs=1e-4)
 

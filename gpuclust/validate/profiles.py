@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable, Hashable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -120,7 +120,7 @@ def profile(
     if names is not None:
         if isinstance(names, str) or len(names) != len(columns):
             raise ValueError(f"names must list one name for each of the {len(columns)} columns.")
-        columns = [column._replace(name=name) for column, name in zip(columns, names, strict=True)]
+        columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     declared = by_column(types, [column.name for column in columns], None, "types")
     summaries, misfits = [], np.zeros(len(grouping.codes))
     for column, kind in zip(columns, declared, strict=True):

@@ -3,6 +3,8 @@
 import pickle
 
 import numpy as np
+import pandas as pd
+import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
@@ -154,6 +156,18 @@ def test_float32_stays_and_results_can_be_stored(method):
     assert_array_equal(found.predict_memberships(X), found.memberships, strict=True)
     with pytest.raises(ValueError, match="the 2 columns of the fit"):
         found.predict_memberships(LINE)
+
+
+@both_methods
+@pytest.mark.parametrize("library", [pd, pl])
+def test_new_rows_and_given_centres_go_by_their_column_names(method, library):
+    X = FIVE * [1, 100]
+    table, start = (library.DataFrame({"U": rows[:, 0], "V": rows[:, 1]}) for rows in (X, X[::4]))
+    found = method(table, 2, init=start[["V", "U"]], max_iter=1)
+    assert_allclose(found.leaders, method(X, 2, init=X[::4], max_iter=1).leaders)
+    assert_array_equal(found.predict_memberships(table[["V", "U"]]), found.predict_memberships(X))
+    with pytest.raises(ValueError, match="lacks the columns V"):
+        found.predict_memberships(table[["U"]])
 
 
 @both_methods

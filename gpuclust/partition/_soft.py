@@ -1,12 +1,13 @@
 """What the methods that put a row in several clusters share: their input, starts and results."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpuclust._columns import in_order_of, names_of
 from gpuclust._inputs import as_count, as_observations, as_sample_weight
 from gpuclust._measures import numpy_seconds
 from gpuclust._progress import ProgressBar, ProgressChoice
@@ -32,6 +33,7 @@ class Frame:
     """Coordinates in float64 around a point amid the data, where sums of rows stay accurate."""
 
     origin: HostArray
+    names: list[Hashable] | None
     choice: BackendChoice
 
     def place(self, X: Array, k: int, n_passes: int) -> tuple[ArrayBackend, Array]:
@@ -51,7 +53,7 @@ class Frame:
             return backend, rows - backend.asarray(self.origin)
 
     def place_new(self, X: Any, leaders: HostArray) -> tuple[ArrayBackend, Array]:
-        table = read_rows(X)
+        table = read_rows(in_order_of(self.names, X, "X"))
         if table.shape[1] != len(self.origin):
             raise ValueError(
                 f"X must have the {len(self.origin)} columns of the fit, but has {table.shape[1]}."
@@ -84,7 +86,7 @@ class SoftJob:
         self.k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
         self.heaviest, self.weights = float(weights.max()), weights / weights.max()
         sample = np.sort(to_host(table[:: max(n // SAMPLE_ROWS, 1), :]), axis=0)
-        self.frame = Frame(sample[len(sample) // 2].astype(np.float64), choice)
+        self.frame = Frame(sample[len(sample) // 2].astype(np.float64), names_of(X), choice)
         self.backend, self.rows = self.frame.place(table, self.k, self.n_init * USUAL_ITERATIONS)
         require_in_range(self.rows)
 
@@ -130,7 +132,7 @@ class SoftJob:
             raise ValueError(
                 f"Given leaders are one start, so n_init must be 1, but is {self.n_init}."
             )
-        origin = self.frame.origin
+        origin, init = self.frame.origin, in_order_of(self.frame.names, init, "init")
         leaders = _request.read_points(init, self.k, len(origin), np.float64) - origin
         require_in_range(self.rows, leaders)
         return leaders

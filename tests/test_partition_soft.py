@@ -93,10 +93,23 @@ def test_cmeans_follows_its_definition(backend, n, k, m):
 
 @pytest.mark.parametrize("m", [1.001, 2, 30])
 def test_a_row_on_centres_shares_itself_equally_among_them(backend, m):
-    found = fuzzy_cmeans([[0], [0], [4], [4]], 4, m=m, init=[[0], [0], [4], [9]], backend=backend)
+    X, start = [[0], [0], [4], [4]], [[0], [0], [4], [9]]
+    with pytest.warns(UserWarning, match="clusters 0 and 1 fell together"):
+        found = fuzzy_cmeans(X, 4, m=m, init=start, backend=backend)
     assert_array_equal(found.memberships, [[0.5, 0.5, 0, 0]] * 2 + [[0, 0, 1, 0]] * 2)
     assert_array_equal(found.leaders, [[0], [0], [4], [9]])
     assert (found.criterion, found.labels.tolist()) == (0, [0, 0, 2, 2])
+
+
+@pytest.mark.filterwarnings("error")
+def test_cmeans_warns_when_many_features_pull_its_centres_together():
+    X = sample(200, 25, 1)[0]
+    X[:100] += 0.7
+    with pytest.warns(UserWarning, match="fell together.* nearer to 1 than 2") as caught:
+        assert_allclose(fuzzy_cmeans(X, 2).memberships, 0.5, atol=0.005)
+    assert caught[0].filename == __file__
+    assert fuzzy_cmeans(X, 2, m=1.1).memberships.max() > 0.9
+    assert fuzzy_cmeans(X, 1).converged
 
 
 def test_cmeans_does_not_depend_on_threads_and_agrees_across_tasks():

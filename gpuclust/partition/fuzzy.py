@@ -1,5 +1,6 @@
 """Fuzzy c-means: each row belongs to every cluster to a degree."""
 
+import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from functools import partial
@@ -16,11 +17,15 @@ from gpuclust.partition._request import read_tolerance
 from gpuclust.partition._seeding import ROUNDING
 from gpuclust.partition._soft import Frame, SoftJob
 from gpuclust_kernels.aliases import Array, HostArray
-from gpuclust_kernels.arrays import host_dtype, namespace_of
+from gpuclust_kernels.array_backend.fuzzy import squared_distances
+from gpuclust_kernels.arrays import host_dtype, namespace_of, to_host
 from gpuclust_kernels.selection import BackendChoice
 
 LARGEST_FUZZINESS = 30
 """Beyond this, memberships to the power m can underflow."""
+
+SAME_MEMBERSHIP = 0.01
+"""Two clusters are one if no row's memberships of them differ by this share of the highest."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -58,7 +63,6 @@ class FuzzyPartition:
     @on_callers_device
     def predict_memberships(self, X: ArrayLike) -> Array:
         """Compute the memberships of new rows."""
-
         return like_input(in_dtype(self._share(X), host_dtype(self.leaders)), X)
 
 
@@ -89,8 +93,8 @@ def fuzzy_cmeans(
     n_clusters : int
         From 1 to the number of distinct rows.
     m : float, default 2
-        The fuzziness: above 1 and at most 30. Near 1 this is k-means. With many features, lower
-        it if the centres fall together.
+        The fuzziness: above 1 and at most 30. Near 1 this is k-means. With many features centres
+        can fall together, which gives a warning. Lower it then.
     tol : float, default 1e-5
         Stop when no membership changes by more than this.
     init, n_init, max_iter, sample_weight, random_state, backend, progress
@@ -113,6 +117,12 @@ def fuzzy_cmeans(
         return Solution(leaders, memberships.table(), sweep.objective, n_iter, converged)
 
     best, n_best = job.search(settle, init, random_state, progress, "fuzzy c-means")
+    if twins := twin_clusters(job, best):
+        warnings.warn(
+            f"The centres of clusters {twins[0]} and {twins[1]} fell together, so the labels tell "
+            f"them apart by chance. Pass an m nearer to 1 than {m:g}, or fewer clusters.",
+            stacklevel=3,
+        )
     return FuzzyPartition(
         like_input(in_dtype(best.labels, job.dtype), X),
         like_input(strongest(best.labels), X),
@@ -123,6 +133,16 @@ def fuzzy_cmeans(
         n_best,
         partial(memberships_of, frame=job.frame, leaders=best.leaders, m=m),
     )
+
+
+def twin_clusters(job: SoftJob, found: Solution) -> tuple[int, int] | None:
+    """The clusters with the closest centres, if the rows belong to both alike."""
+    backend, xp = job.backend, namespace_of(found.labels)
+    apart = to_host(squared_distances(backend, backend.asarray(found.leaders), found.leaders))
+    a, b = divmod(int(np.where(np.tri(job.k, dtype=bool), np.inf, apart).argmin()), job.k)
+    first, second = found.labels[:, a], found.labels[:, b]
+    are_alike = xp.max(xp.abs(first - second)) < SAME_MEMBERSHIP * xp.max(first)
+    return (a, b) if a != b and are_alike else None
 
 
 def memberships_of(X: Any, frame: Frame, leaders: HostArray, m: float) -> Array:

@@ -115,7 +115,7 @@ class Coded:
             import polars
 
             return self.table.with_columns(
-                polars.Series(str(self.names[position]), values, nan_to_null=True)
+                polars.Series(self.table.columns[position], values, nan_to_null=True)
                 for position, values in cells.items()
             )
         given = read_columns(self.table, "table")

@@ -52,11 +52,26 @@ def in_order_of(names: Sequence[Hashable] | None, table: Any, name: str) -> Any:
     found = names_of(table)
     if names is None or found is None or found == names:
         return table
-    if lacking := [column for column in names if column not in found]:
-        raise ValueError(f"{name} lacks the columns {listed(lacking)}.")
+    arranged = take_columns(table, names, name)
     if extra := [column for column in found if column not in names]:
         raise ValueError(f"{name} has the extra columns {listed(extra)}. Drop them.")
-    return table[list(names)]
+    return arranged
+
+
+def take_columns(frame: Any, names: Sequence[Hashable], name: str) -> Any:
+    """Go by positions, as pandas would take the names True and False for a mask of rows."""
+    positions = positions_by_name(frame, name)
+    if lacking := [column for column in names if column not in positions]:
+        raise ValueError(f"{name} lacks the columns {listed(lacking)}.")
+    return getattr(frame, "iloc", frame)[:, [positions[column] for column in names]]
+
+
+def positions_by_name(frame: Any, name: str) -> dict[Hashable, int]:
+    positions: dict[Hashable, int] = {}
+    for position, column in enumerate(frame.columns):
+        if positions.setdefault(column, position) != position:
+            raise ValueError(f"{name} has several columns named {column!r}. Rename them.")
+    return positions
 
 
 def cells_of(table: Any, name: str) -> HostArray:
@@ -66,17 +81,13 @@ def cells_of(table: Any, name: str) -> HostArray:
 
 def read_columns(table: Any, name: str) -> list[Column]:
     """Columns without names are named by their positions."""
-    names = names_of(table)
-    if names is None:
+    if not is_frame(table):
         array = cells_of(table, name)
         require_table_shape(array.shape, name)
         return [from_cells(*column) for column in enumerate(array.T)]
     require_table_shape(table.shape, name)
-    if len(set(names)) < len(names):
-        repeated = next(column for column in names if names.count(column) > 1)
-        raise ValueError(f"{name} has several columns named {repeated!r}. Rename them.")
     read = from_pandas if hasattr(table, "iloc") else from_polars
-    return [read(column, table[column]) for column in names]
+    return [read(column, table[column]) for column in positions_by_name(table, name)]
 
 
 def from_pandas(name: Hashable, series: Any) -> Column:

@@ -76,6 +76,20 @@ def test_only_numeric_columns_are_scaled_and_new_rows_use_the_fit(library):
         fit.transform(table[others])
 
 
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_fit_to_an_array_scales_a_frame_by_position(library):
+    new = prepare.unitarise(FIVE).transform(library.DataFrame({"U": [2], "V": [4]}))
+    assert list(new.columns) == ["U", "V"] and new.to_numpy().tolist() == [[0.25, 0.75]]
+
+
+def test_columns_named_true_and_false_are_no_mask():
+    table = pd.DataFrame({True: [1, 3], False: [8, 4]})
+    assert prepare.unitarise(table).transform(table.iloc[:, ::-1]).to_dict("list") == {
+        True: [0, 1],
+        False: [1, 0],
+    }
+
+
 def test_declared_types_decide_what_is_scaled():
     X = np.array([[0, 10, 2], [1, 30, 4], [1, 20, 6]])
     fit = prepare.normalise(X, "sum", types={0: "numeric", 1: "ordinal"})

@@ -6,8 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._columns import take_columns
 from gpuclust._inputs import as_array, is_frame, like_input
-from gpuclust._text import aligned, listed
+from gpuclust._text import aligned
 from gpuclust_kernels.arrays import namespace_of
 
 
@@ -39,9 +40,7 @@ class Selection:
         if not self.kept:
             raise ValueError("No feature was kept. Lower the threshold.")
         if is_frame(table):
-            if lacking := [name for name in self.kept if name not in table.columns]:
-                raise ValueError(f"table lacks the columns {listed(lacking)}.")
-            return table[self.kept]
+            return take_columns(table, self.kept, "table")
         array, kept = as_array(table, "table"), set(self.kept)
         if array.ndim != 2 or array.shape[1] != len(self.reasons):
             raise ValueError(

@@ -80,7 +80,11 @@ class Coded:
         cells, shape = to_host(as_array(values, name)), self.columns.shape[1:]
         if cells.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, but has shape {cells.shape}.")
+        if hasattr(values, "to_frame"):  # Only its dtype tells that a series holds periods.
+            cells = read_columns(values.to_frame(), name)[0].cells
         column = from_cells(name, cells)
+        if column.type in (None, "nominal"):
+            raise TypeError(f"{name} must hold numbers or dates, but has text. Convert it first.")
         codes = Feature.fit([column], "numeric").encode([column])
         return checked_numbers(codes, name, shape)
 
@@ -121,7 +125,8 @@ class Coded:
         given = read_columns(self.table, "table")
         columns = [cells.get(position, column.cells) for position, column in enumerate(given)]
         if any(column.dtype.kind not in "biuf" for column in columns):
-            return np.stack([column.astype(object) for column in columns], axis=1)
+            is_uniform = len({column.dtype for column in columns}) == 1
+            return np.stack(columns, axis=1, dtype=None if is_uniform else object)
         array = np.empty(self.columns.shape[::-1], self.dtype)
         for band in spans(len(array), max(CELLS_PER_COPY // len(columns), 256)):  # For the cache.
             array[band] = np.transpose([column[band] for column in columns])

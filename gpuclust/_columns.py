@@ -116,12 +116,16 @@ def from_polars(name: Hashable, series: Any) -> Column:
 
 
 def from_cells(name: Hashable, cells: HostArray) -> Column:
+    if cells.dtype.kind == "M":  # Months and years have no fixed number of seconds.
+        cells = cells.astype(np.promote_types(cells.dtype, "datetime64[D]"), copy=False)
     if cells.dtype.kind in TYPE_OF_DTYPE:
         return Column(name, cells, TYPE_OF_DTYPE[cells.dtype.kind])
     cells = cells.astype(object)
     kinds = set(map(type, cells))
     if not all(issubclass(kind, Hashable) and not issubclass(kind, complex) for kind in kinds):
         raise TypeError(f"Column {name!r} must hold one real number, date or label in each cell.")
+    if unknowns := [kind for kind in kinds if kind.__name__ == "NAType"]:  # pandas' has no truth.
+        cells[[type(cell) in unknowns for cell in cells]] = None
     cells[cells != cells] = None
     kinds = set(map(type, cells)) - {type(None)}
 

@@ -144,6 +144,28 @@ def test_trend_inside_and_outside_the_observed_span(times):
     assert prepare.impute_trend(series, times, degree=2)[4, 0] == pytest.approx(12)
 
 
+@pytest.mark.parametrize(
+    "times",
+    [np.arange("2021", "2025", dtype="datetime64[Y]"), pd.period_range("2021", "2024", freq="Y")],
+)
+def test_trend_over_years(times):
+    assert prepare.impute_trend([2, 4, None, 9], times)[2] == pytest.approx(6.5714, abs=5e-5)
+    with pytest.raises(TypeError, match="times must hold numbers or dates, but has text"):
+        prepare.impute_trend([2, 4, None, 9], times.astype(str))
+
+
+def test_the_gaps_of_nullable_columns_stay_gaps_outside_a_frame():
+    cells = pd.DataFrame(GAPPED).convert_dtypes().to_numpy()
+    assert cells[2, 1] is pd.NA
+    assert prepare.impute_regression(cells)[2, 1] == pytest.approx(2.8431, abs=5e-5)
+
+
+def test_an_array_of_dates_is_filled_with_dates():
+    days = np.array([["2020", "2030"], ["2021", "NaT"], ["2029", "2040"]], "datetime64[ns]")
+    filled = prepare.impute_nearest(days, backend="numpy")
+    assert filled.dtype == days.dtype and filled[1, 1] == days[0, 1]
+
+
 def test_regression_and_nearest_on_five_units():
     assert prepare.impute_regression(GAPPED)[2, 1] == pytest.approx(2.8431, abs=5e-5)
     assert prepare.impute_nearest(GAPPED, backend="numpy")[2, 1] == 3

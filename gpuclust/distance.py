@@ -5,7 +5,7 @@ from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from array_api_compat import device
+from array_api_compat import device, is_torch_array
 from numpy.typing import ArrayLike
 
 from gpuclust._callables import call_on_pairs
@@ -183,8 +183,9 @@ def _checked_out(out: Any, shape: tuple[int, ...]) -> Array:
         raise TypeError(f"out must be an array, but is a {type(out).__name__}.")
     target = as_array(out, "out")
     xp = namespace_of(target)
-    if target.dtype not in (xp.float32, xp.float64):
-        raise ValueError(f"out must be float32 or float64, but is {target.dtype}.")
+    is_widened_copy = is_torch_array(out) and out.element_size() < 4
+    if is_widened_copy or target.dtype not in (xp.float32, xp.float64):
+        raise ValueError(f"out must be float32 or float64, but is {out.dtype}.")
     if target.shape != shape:
         raise ValueError(f"out must have shape {shape}, but has shape {target.shape}.")
     if xp is np and not target.flags.writeable:

@@ -52,7 +52,7 @@ def assert_same_tree(actual, expected):
 
 def on_boxes():
     backend = NumbaBackend()
-    backend.fewest_rows_for_boxes = backend.fewest_rows_for_schedules = 2
+    backend.fewest_rows_for_boxes = backend.fewest_rows_for_schedules = 0
     return backend
 
 

@@ -13,6 +13,7 @@ from gpuclust_kernels.array_backend.leaders.medoids import Groups
 from gpuclust_kernels.array_backend.leaders.seeding import Seeding
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
 from gpuclust_kernels.formulas.distances import EUCLIDEAN
+from gpuclust_kernels.formulas.linkages import SINGLE
 from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.numba_backend import close_pairs, pairwise
 from gpuclust_kernels.numba_backend.compiling import OPTIONS, kernel
@@ -80,7 +81,7 @@ class NumbaBackend(ArrayBackend):
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         if self.merges_in_order(len(source)):
             return few.merge_few(source, job)
-        if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source):
+        if isinstance(source, Rows) and source.geometry and self.prefers_boxes(source, job):
             return spatial.spanning_tree(source, job, self.compiled)
         return spanning.spanning_tree(source, job)
 
@@ -88,7 +89,7 @@ class NumbaBackend(ArrayBackend):
         if self.merges_in_order(len(source)):
             return few.merge_few(source, job)
         has_form = job.linkage.has_form_under(source.geometry)
-        if isinstance(source, Rows) and has_form and self.prefers_boxes(source):
+        if isinstance(source, Rows) and has_form and self.prefers_boxes(source, job):
             return spatial.agglomerate(source, job)
         schedule = chains.merge_along_chains if job.linkage.reducible else greedy.merge_greedily
         return schedule(RowStore(source, job))
@@ -96,6 +97,9 @@ class NumbaBackend(ArrayBackend):
     def merges_in_order(self, n_rows: int) -> bool:
         return n_rows < self.fewest_rows_for_schedules
 
-    def prefers_boxes(self, rows: Rows) -> bool:
+    def prefers_boxes(self, rows: Rows, job: Job) -> bool:
         """Rows of distances measure each pair just once, which wins for few or very long rows."""
-        return len(rows) >= self.fewest_rows_for_boxes * max(1, rows.n_columns / 200)
+        scale = max(1, rows.n_columns / 200)
+        if job.linkage.reducible and job.linkage is not SINGLE:
+            scale = max(scale, min(rows.n_columns / 25, 16))  # Rounds measure tied pairs often.
+        return len(rows) >= self.fewest_rows_for_boxes * scale

@@ -283,3 +283,8 @@ def test_seeds_need_distinct_rows():
     with pytest.raises(TooFewDistinctRowsError):
         relocate(X, 3)
     assert relocate(X, 3, init="random").criterion == 0
+
+
+def test_means_are_refused_for_rows_with_gaps():
+    with pytest.raises(ValueError, match=r"not those of rows with gaps\. .medoid_sum"):
+        criterion_value([[1, np.nan], [2, 3]], [0, 0], missing="pairwise")

@@ -15,6 +15,7 @@ from gpuclust.partition import _criteria
 from gpuclust.partition._criteria import Criterion, UserCriterion
 from gpuclust.partition._units import Units
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.catalogue import EUCLIDEAN_WITH_GAPS
 from gpuclust_kernels.selection import BackendChoice
 from gpuclust_kernels.sources import Rows, Source
 
@@ -95,7 +96,9 @@ def read_criterion(
 
 def require_means(name: str, source: Source) -> None:
     if isinstance(source, Rows) and source.geometry != "euclidean":
-        fault = f"is defined for Euclidean distances, not {source.measure.metric.name}"
+        metric = source.measure.metric
+        given = "those of rows with gaps" if metric in EUCLIDEAN_WITH_GAPS else metric.name
+        fault = f"is defined for Euclidean distances, not {given}"
     elif not isinstance(source, Rows) and name != "ward":
         fault = "needs observations, not distances"
     else:

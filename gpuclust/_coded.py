@@ -8,17 +8,15 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._columns import from_cells, in_order_of, read_columns
+from gpuclust._columns import bands_in_cache, from_cells, in_order_of, read_columns
 from gpuclust._inputs import as_array, is_frame, like_input
 from gpuclust._schema import Feature, Schema, by_column
 from gpuclust_kernels.aliases import Array, HostArray
-from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.fitting import checked_numbers
 
 LARGEST = np.finfo(np.float64).max / 2
 """Differences of larger numbers overflow."""
-
-CELLS_PER_COPY = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -122,13 +120,14 @@ class Coded:
                 polars.Series(self.table.columns[position], values, nan_to_null=True)
                 for position, values in cells.items()
             )
-        given = read_columns(self.table, "table")
-        columns = [cells.get(position, column.cells) for position, column in enumerate(given)]
+        width = len(self.columns)
+        given = read_columns(self.table, "table") if len(cells) < width else []
+        columns = [cells[j] if j in cells else given[j].cells for j in range(width)]
         if any(column.dtype.kind not in "biuf" for column in columns):
             is_uniform = len({column.dtype for column in columns}) == 1
             return np.stack(columns, axis=1, dtype=None if is_uniform else object)
         array = np.empty(self.columns.shape[::-1], self.dtype)
-        for band in spans(len(array), max(CELLS_PER_COPY // len(columns), 256)):  # For the cache.
+        for band in bands_in_cache(*array.shape):
             array[band] = np.transpose([column[band] for column in columns])
         return like_input(array, self.table)
 

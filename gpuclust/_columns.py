@@ -13,9 +13,10 @@ import numpy as np
 from gpuclust._inputs import as_array, is_frame, like_input, require_table_shape
 from gpuclust._text import listed
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.arrays import spans, to_host
 
 TYPE_OF_DTYPE = {"b": "binary"} | dict.fromkeys("iufmM", "numeric")
+CELLS_PER_COPY = 1 << 15
 
 
 @dataclass(frozen=True, eq=False)
@@ -84,10 +85,24 @@ def read_columns(table: Any, name: str) -> list[Column]:
     if not is_frame(table):
         array = cells_of(table, name)
         require_table_shape(array.shape, name)
-        return [from_cells(*column) for column in enumerate(array.T)]
+        return [from_cells(*column) for column in enumerate(transposed(array))]
     require_table_shape(table.shape, name)
     read = from_pandas if hasattr(table, "iloc") else from_polars
     return [read(column, table[column]) for column in positions_by_name(table, name)]
+
+
+def bands_in_cache(n_rows: int, n_columns: int) -> list[slice]:
+    return spans(n_rows, max(CELLS_PER_COPY // n_columns, 256))
+
+
+def transposed(array: HostArray) -> HostArray:
+    """Make each column contiguous, or every pass over one would fetch the whole table."""
+    if array.flags.f_contiguous:
+        return array.T
+    columns = np.empty(array.shape[::-1], array.dtype)
+    for band in bands_in_cache(*array.shape):
+        columns[:, band] = array[band].T
+    return columns
 
 
 def from_pandas(name: Hashable, series: Any) -> Column:

@@ -144,7 +144,7 @@ def numbers_in(column: Column, origin: Any) -> HostArray:
             f"Column {column.name!r} must hold {'numbers' if origin is None else 'times'}, but has "
             f"{cells[row]!r} at row {row}. For ordered labels, list the levels as its type."
         )
-    return cells.astype(np.float64)
+    return cells.astype(np.float64, copy=False)
 
 
 def by_column(given: Any, names: Sequence[Hashable], default: Any, argument: str) -> list[Any]:
@@ -204,9 +204,8 @@ class Schema:
 
     def encoded(self, columns: list[Sequence[Column]]) -> list[HostArray]:
         is_single = all(column.cells.dtype == np.float32 for each in columns for column in each)
-        stacked = np.stack(
-            [feature.encode(each) for feature, each in zip(self.features, columns, strict=True)],
-            axis=1,
-            dtype=np.float32 if is_single else np.float64,
-        )
-        return np.split(stacked, np.cumsum([len(column.cells) for column in columns[0]])[:-1])
+        stops = np.cumsum([len(column.cells) for column in columns[0]])
+        codes = np.empty((stops[-1], len(columns)), np.float32 if is_single else np.float64, "F")
+        for j, feature in enumerate(self.features):
+            codes[:, j] = feature.encode(columns[j])
+        return np.split(codes, stops[:-1])

@@ -52,6 +52,12 @@ def test_standardising_is_free_of_units_and_origin(X):
     assert_allclose(prepare.standardise(X).values, prepare.standardise(FIVE).values, atol=1e-6)
 
 
+@pytest.mark.parametrize("order", "CF")
+def test_a_long_table_is_standardised_in_either_layout(order):
+    X = np.asarray(np.random.default_rng(0).normal(5, 2, (5000, 16)), order=order)
+    assert_allclose(prepare.standardise(X).values, (X - X.mean(0)) / X.std(0), atol=1e-12)
+
+
 @pytest.mark.parametrize("scale", SCALINGS)
 def test_scaling_skips_gaps_and_keeps_float32_and_its_input(scale):
     X = GAPPED.astype(np.float32)

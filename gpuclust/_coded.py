@@ -109,10 +109,10 @@ class Coded:
 
     def with_cells(self, cells: Mapping[int, Any]) -> Any:
         if hasattr(self.table, "iloc"):
-            frame = self.table.copy()
+            frame = self.table.copy(deep=False)
             for position, values in cells.items():
                 frame.isetitem(position, values)
-            return frame
+            return frame.copy()  # This joins the columns, or pandas would warn of fragments.
         if is_frame(self.table):
             import polars
 

@@ -96,6 +96,13 @@ def test_columns_named_true_and_false_are_no_mask():
     }
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_wide_frame_comes_back_in_one_piece():
+    table = pd.DataFrame(np.arange(2.0, 302).reshape(2, 150))
+    assert prepare.unitarise(table).values.assign(label=[0, 1]).sum().tolist() == [1] * 151
+    assert table.iloc[0, 0] == 2
+
+
 def test_declared_types_decide_what_is_scaled():
     X = np.array([[0, 10, 2], [1, 30, 4], [1, 20, 6]])
     fit = prepare.normalise(X, "sum", types={0: "numeric", 1: "ordinal"})

@@ -18,6 +18,9 @@ from gpuclust_kernels.formulas.fitting import checked_numbers
 LARGEST = np.finfo(np.float64).max / 2
 """Differences of larger numbers overflow."""
 
+MOST_FRAGMENTS = 100
+"""pandas warns of a frame with more separate columns than this. A copy joins them."""
+
 
 @dataclass(frozen=True, eq=False)
 class Coded:
@@ -109,10 +112,10 @@ class Coded:
 
     def with_cells(self, cells: Mapping[int, Any]) -> Any:
         if hasattr(self.table, "iloc"):
-            frame = self.table.copy(deep=False)
+            frame = self.table.copy()
             for position, values in cells.items():
                 frame.isetitem(position, values)
-            return frame.copy()  # This joins the columns, or pandas would warn of fragments.
+            return frame.copy() if frame.shape[1] >= MOST_FRAGMENTS else frame
         if is_frame(self.table):
             import polars
 

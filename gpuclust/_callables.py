@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust._columns import in_one_order
 from gpuclust._inputs import as_array, require_table_shape
 from gpuclust._progress import ProgressBar
 from gpuclust._schema import Tables, require_same_width
@@ -21,7 +22,7 @@ def call_on_pairs(
     function: Callable[..., Any], tables: Tables, params: dict[str, Any]
 ) -> HostArray:
     """Give condensed float64 distances within one table, or the matrix between two."""
-    arrays = [to_host(as_array(data, name)).view() for name, data in tables.items()]
+    arrays = [to_host(as_array(data, name)).view() for name, data in in_one_order(tables).items()]
     for name, array in zip(tables, arrays, strict=True):
         require_table_shape(array.shape, name)
         array.flags.writeable = False

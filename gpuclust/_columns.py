@@ -1,6 +1,6 @@
 """Take pandas and Polars frames, arrays and nested lists apart into columns."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
@@ -57,6 +57,16 @@ def in_order_of(names: Sequence[Hashable] | None, table: Any, name: str) -> Any:
     if extra := [column for column in found if column not in names]:
         raise ValueError(f"{name} has the extra columns {listed(extra)}. Drop them.")
     return arranged
+
+
+def in_one_order(tables: Mapping[str, Any]) -> Mapping[str, Any]:
+    """Match frames by name if a name has moved. With unrelated names, they go by position."""
+    first, *others = (names_of(table) or [] for table in tables.values())
+    pairs = (pair for names in others for pair in zip(first, names, strict=False))
+    moved = [pair for pair in pairs if pair[0] != pair[1]]
+    if {a for a, _ in moved}.isdisjoint(b for _, b in moved):
+        return tables
+    return {name: in_order_of(first, table, name) for name, table in tables.items()}
 
 
 def take_columns(frame: Any, names: Sequence[Hashable], name: str) -> Any:

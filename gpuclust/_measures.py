@@ -8,7 +8,7 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from gpuclust._columns import in_order_of, names_of
+from gpuclust._columns import in_one_order, in_order_of, names_of
 from gpuclust._inputs import as_array, as_observations, like_input, require_table_shape
 from gpuclust._schema import Schema, Tables, by_column, require_same_width
 from gpuclust_kernels.aliases import Array
@@ -59,7 +59,7 @@ def read_row_sets(tables: Tables, metric: MetricChoice, params: dict[str, Any]) 
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for a fitted metric.")
         measure, arrays = metric, read_as_fitted(tables, metric)
     else:
-        measure, arrays = read_and_fit(tables, get_metric(metric), params)
+        measure, arrays = read_and_fit(in_one_order(tables), get_metric(metric), params)
     row_sets = []
     for name, array in zip(tables, arrays, strict=True):
         try:
@@ -85,6 +85,8 @@ def read_and_fit(
     X = arrays[0] if len(arrays) == 1 else namespace_of(arrays[0]).concat(arrays)
     if hasattr(params.get("w"), "keys"):
         params["w"] = by_column(params["w"], names or range(X.shape[1]), 1.0, "w")
+    if names and hasattr(V := params.get("V"), "keys") and set(V.keys()) == set(names):
+        params["V"] = by_column(V, names, None, "V")
     measure = fit_measure(metric, X, params)
     measure.values.update(schema_=schema, names_=names, width_=X.shape[1], dtype_=host_dtype(X))
     return measure, arrays
@@ -93,6 +95,8 @@ def read_and_fit(
 def read_as_fitted(tables: Tables, measure: Measure) -> list[Array]:
     """Read new rows with the columns, the codes and the precision of the fit."""
     fitted, arrays = measure.values, []
+    if fitted["names_"] is None:
+        tables = in_one_order(tables)
     if fitted["schema_"] is not None:
         tables = beside_originals(fitted["schema_"].encode(tables), tables)
     for name, data in tables.items():

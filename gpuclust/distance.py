@@ -99,6 +99,7 @@ def cdist(
 
     The parameters are those of `pdist`. The result has shape (len(XA), len(XB)), lies where XA
     does, and is float32 if both inputs are. Ranges, `V` and `VI` come from the rows of both.
+    Two frames with the same columns in another order are matched by name.
     """
     tables = {"XA": XA, "XB": XB}
     if callable(metric):

@@ -179,3 +179,20 @@ def test_callable_metrics():
         linkage(X, metric=lambda x, y: nan)
     with pytest.raises(TypeError, match="through pdist"):
         kleaders(X, 2, metric=scipy.euclidean)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+@pytest.mark.parametrize(
+    "metric", ["cityblock", scipy.cityblock, fit_metric(np.eye(2), "cityblock")]
+)
+def test_columns_that_moved_are_matched_by_name(frame, metric):
+    a = frame({"x": [1], "y": [10]})
+    assert cdist(a, frame({"y": [12], "x": [2]}), metric) == 3
+    assert cdist(a, frame({"x": [2], "later y": [12]}), metric) == 3
+    with pytest.raises(ValueError, match="XB lacks the columns x"):
+        cdist(a, frame({"y": [12], "z": [2]}), metric)
+
+
+def test_variances_are_matched_by_name():
+    X = pd.DataFrame({"x": [0, 3], "y": [0, 40]})
+    assert_allclose(pdist(X, "seuclidean", V=pd.Series({"y": 100, "x": 1})), [5])

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+import pickle
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from pathlib import Path
@@ -214,3 +215,27 @@ def test_converting_to_one_type():
 def test_bad_tables_are_named(table, params, error, message):
     with pytest.raises(error, match=message):
         pdist(table, "gower", **params)
+
+
+@pytest.mark.parametrize(
+    ("metric", "params"),
+    [
+        ("gower", {}),
+        ("block_average", {"missing": "raise"}),
+        ("jaccard", {}),
+        ("jaccard", {"w": [1, 2, 3]}),
+        ("dice", {"missing": "pairwise"}),
+        ("cityblock", {"missing": "pairwise", "correction": "root"}),
+    ],
+)
+def test_a_fitted_metric_can_be_saved(metric, params):
+    X = [[1, 0, 3], [0, 2, 5], [4, 1, 1]]
+    fitted = fit_metric(X, metric, **params)
+    loaded = pickle.loads(pickle.dumps(fitted))
+    assert loaded.metric is fitted.metric
+    assert_array_equal(pdist(X, loaded), pdist(X, metric, **params))
+
+
+def test_leaders_under_gower_can_be_saved():
+    loaded = pickle.loads(pickle.dumps(kleaders(WORKED, 2, metric="gower", backend="numpy")))
+    assert_array_equal(loaded.predict(WORKED), [0, 0, 1])

@@ -1,6 +1,8 @@
 """Every metric by name, and its variants for missing cells."""
 
+import copyreg
 from dataclasses import replace
+from typing import Any
 
 from gpuclust_kernels.formulas import binary, distances, fitting, gaps, mixed
 from gpuclust_kernels.formulas.clark import CLARK
@@ -62,3 +64,24 @@ def with_gaps(metric: Metric, correction: str) -> Metric:
     if metric not in gaps.WITH_LITERAL_ROOT:
         raise ValueError(f"{metric.name} does not grow with the features, so takes no correction.")
     return gaps.WITH_LITERAL_ROOT[metric]
+
+
+def variants_of(name: str) -> list[Metric]:
+    """All forms of a metric: plain, weighted, and with or without gaps."""
+    tables = WITH_GAPS, WITHOUT_GAPS, gaps.WITH_LITERAL_ROOT
+    found = [*METRICS.values(), *(each for table in tables for each in (*table, *table.values()))]
+    return [metric for metric in dict.fromkeys(found) if metric.name == name]
+
+
+def variant(name: str, position: int) -> Metric:
+    return variants_of(name)[position]
+
+
+def by_reference(metric: Metric) -> Any:
+    """Pickle cannot write closures, and a copy of a metric would compile its kernels anew."""
+    if metric in (variants := variants_of(metric.name)):
+        return variant, (metric.name, variants.index(metric))
+    return metric.__reduce_ex__(2)
+
+
+copyreg.pickle(Metric, by_reference)

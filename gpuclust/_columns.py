@@ -116,6 +116,8 @@ def transposed(array: HostArray) -> HostArray:
 
 
 def from_pandas(name: Hashable, series: Any) -> Column:
+    if hasattr(getattr(series.dtype, "pyarrow_dtype", None), "ordered"):  # Arrow's categories.
+        series = series.array.__arrow_array__().to_pandas()
     dtype = series.dtype
     if isinstance(dtype, np.dtype) and dtype.kind != "O":
         return from_cells(name, series.to_numpy())

@@ -69,7 +69,10 @@ def is_frame(data: Any) -> bool:
 
 
 def frame_as_array(frame: Any) -> HostArray:
-    if not hasattr(frame, "iloc") or all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
+    if not hasattr(frame, "iloc"):  # Polars would turn dates beside numbers into day counts.
+        has_times = any(dtype.is_temporal() for dtype in frame.dtypes)
+        return np.array(frame.rows(), object) if has_times and len(frame) else np.asarray(frame)
+    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
         return np.asarray(frame)
     if all(dtype.kind in "biuf" for dtype in frame.dtypes):  # Nullable numbers.
         return frame.to_numpy(np.float64, na_value=np.nan)
@@ -134,8 +137,9 @@ def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: s
         if not xp.all(usable):
             row, column = (int(indices[0]) for indices in xp.nonzero(~usable))
             value = float(X[span.start + row, column])
+            where = repr(list(data.columns)[column]) if is_frame(data) else column
             raise ValueError(
-                f"{name} has {value} at row {span.start + row}, column {column}. Fill in or drop "
+                f"{name} has {value} at row {span.start + row}, column {where}. Fill in or drop "
                 f"missing and infinite values first{remedy if math.isnan(value) else ''}."
             )
     return X

@@ -239,3 +239,23 @@ def test_a_fitted_metric_can_be_saved(metric, params):
 def test_leaders_under_gower_can_be_saved():
     loaded = pickle.loads(pickle.dumps(kleaders(WORKED, 2, metric="gower", backend="numpy")))
     assert_array_equal(loaded.predict(WORKED), [0, 0, 1])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_dates_do_not_pass_for_numbers(frame):
+    table = frame({"n": [1, 2], "day": [date(2020, 1, 1), date(2020, 1, 9)]})
+    with pytest.raises(TypeError, match=r"X\[0, 1\] is datetime.date.*gower"):
+        pdist(table)
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_a_gap_in_a_frame_is_named_by_its_column(frame):
+    with pytest.raises(ValueError, match="row 1, column 'mass'"):
+        pdist(frame({"n": [1, 2], "mass": [3.5, None]}))
+
+
+def test_arrow_categories_keep_their_order():
+    arrow = pytest.importorskip("pyarrow")
+    cells = arrow.DictionaryArray.from_arrays([0, 2, 1], ["lo", "mid", "hi"], ordered=True)
+    table = pd.DataFrame({"level": pd.arrays.ArrowExtensionArray(cells)})
+    assert_allclose(pdist(table, "gower"), [1, 0.5, 0.5])

@@ -154,7 +154,8 @@ def choose_variant(metric: Metric, params: dict[str, Any]) -> tuple[Metric, dict
     missing, correction = params.pop("missing", None), params.pop("correction", None)
     for name in params:
         if name not in parameter_names(metric):
-            known = ", ".join([*parameter_names(metric), "missing"])
+            for_gaps = ["missing"] if metric in catalogue.WITH_GAPS else []
+            known = ", ".join(parameter_names(metric) + for_gaps) or "none"
             raise TypeError(
                 f"Unexpected argument {name!r}. The parameters of {metric.name} are: {known}."
             )

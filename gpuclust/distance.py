@@ -127,6 +127,8 @@ def similarity(
 
     This is 1 minus `cdist`, under a binary or mixed measure, clark, hamming, cosine or correlation.
     """
+    if isinstance(XB, str):
+        raise TypeError(f"XB must be a table, but is {XB!r}. Pass metric={XB!r} by keyword.")
     if (name := get_metric(metric).name) not in SIMILARITIES:
         raise ValueError(f"{name} has no similarity. Choose from {', '.join(SIMILARITIES)}.")
     result = cdist(XA, XA if XB is None else XB, metric, backend=backend, **params)
@@ -240,4 +242,5 @@ def squareform(D: ArrayLike, force: str = "no", checks: bool = True) -> Array:
             result[cells] = array[row, row + 1 :]
     if array.ndim == 1:
         mirror_upper_triangle(result)
-    return like_input(result, D)
+    result = like_input(result, D)
+    return result.to(D.dtype) if is_torch_array(D) else result  # Half precision was widened.

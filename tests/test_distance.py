@@ -200,3 +200,12 @@ def test_squareform_checks_unless_told_not_to():
     with pytest.raises(ValueError, match="force"):
         squareform([1, 2, 3], force="tovector")
     assert squareform([[1, 5], [2, 0]], checks=False).tolist() == [5]
+
+
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_squareform_keeps_half_precision(dtype):
+    torch = pytest.importorskip("torch")
+    condensed = torch.tensor([1, 3, 2.5], dtype=getattr(torch, dtype))
+    square = squareform(condensed)
+    assert square.dtype == squareform(square).dtype == condensed.dtype
+    assert square.tolist() == [[0, 1, 3], [1, 0, 2.5], [3, 2.5, 0]]

@@ -259,3 +259,8 @@ def test_arrow_categories_keep_their_order():
     cells = arrow.DictionaryArray.from_arrays([0, 2, 1], ["lo", "mid", "hi"], ordered=True)
     table = pd.DataFrame({"level": pd.arrays.ArrowExtensionArray(cells)})
     assert_allclose(pdist(table, "gower"), [1, 0.5, 0.5])
+
+
+def test_a_metric_in_place_of_the_second_table():
+    with pytest.raises(TypeError, match="Pass metric='gower' by keyword"):
+        similarity(WORKED, "gower")

@@ -196,3 +196,10 @@ def test_columns_that_moved_are_matched_by_name(frame, metric):
 def test_variances_are_matched_by_name():
     X = pd.DataFrame({"x": [0, 3], "y": [0, 40]})
     assert_allclose(pdist(X, "seuclidean", V=pd.Series({"y": 100, "x": 1})), [5])
+
+
+@pytest.mark.parametrize("large", [500, 1e6])
+def test_correlation_is_accurate_beside_a_large_cell_that_is_not_shared(backend, large):
+    X = np.float32([[large, 1, 2, 3.5], [nan, 1, 2, 4]])
+    actual = pdist(X, "correlation", missing="pairwise", backend=backend)
+    assert_allclose(actual, [scipy.correlation([1, 2, 3.5], [1, 2, 4])], atol=1e-6)

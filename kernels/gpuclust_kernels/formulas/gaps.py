@@ -109,19 +109,19 @@ def extremes(xp: Namespace, X: Array, axis: int) -> tuple[Array, Array]:
     return least, xp.max(xp.where(gaps, -xp.inf, X), axis=axis, keepdims=True)
 
 
-def observed_deviations(xp: Namespace, X: Array, axis: int) -> tuple[Array, Array]:
-    """Subtract the mean of the observed values, and count those."""
-    X = xp.astype(X, xp.float64)
-    shifted, gaps = X - extremes(xp, X, axis)[0], xp.isnan(X)
-    counts = xp.sum(xp.astype(~gaps, xp.float64), axis=axis, keepdims=True)
-    sums = xp.sum(xp.where(gaps, 0.0, shifted), axis=axis, keepdims=True)
-    return shifted - sums / xp.maximum(counts, 1.0), counts
+def observed_medians(xp: Namespace, X: Array) -> Array:
+    """Each row's middle value, which stays among a pair's shared cells where a mean strays."""
+    gaps = xp.isnan(X)
+    middles = (xp.sum(xp.astype(~gaps, xp.int64), axis=1, keepdims=True) - 1) // 2
+    return xp.take_along_axis(xp.sort(xp.where(gaps, xp.inf, X), axis=1), middles, axis=1)
 
 
 def observed_variances(xp: Namespace, X: Array) -> HostArray:
-    deviations, counts = observed_deviations(xp, X, axis=0)
-    squares = xp.sum(xp.where(xp.isnan(X), 0.0, deviations**2), axis=0)
-    variances = to_host(squares / xp.maximum(counts[0, :] - 1, 1.0))
+    X, gaps = xp.astype(X, xp.float64), xp.isnan(X)
+    shifted = xp.where(gaps, 0.0, X - extremes(xp, X, axis=0)[0])
+    counts = xp.sum(xp.astype(~gaps, xp.float64), axis=0)
+    deviations = xp.where(gaps, 0.0, shifted - xp.sum(shifted, axis=0) / xp.maximum(counts, 1.0))
+    variances = to_host(xp.sum(deviations**2, axis=0) / xp.maximum(counts - 1, 1.0))
     fitting.require_positive(variances, "seuclidean", "V")
     return variances
 
@@ -157,8 +157,7 @@ def angular(metric: Metric, centres: bool) -> Metric:
         X = xp.astype(preparing.weighted_columns(xp, X, p), xp.float64)
         refuse_empty_rows(xp, X)
         if centres:
-            headroom = 2 << X.shape[1].bit_length()  # Exact, and then sums cannot overflow.
-            X = observed_deviations(xp, X / headroom, axis=1)[0]
+            X = X / 2 - observed_medians(xp, X) / 2  # Differences of halves cannot overflow.
         largest = extremes(xp, xp.abs(X), axis=1)[1]
         fault = "constant" if centres else "all zeros"
         problem = f"is {fault}, so it has no {metric.name} distance"

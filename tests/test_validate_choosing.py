@@ -174,3 +174,19 @@ def test_real_clusters_are_stable_and_arbitrary_halves_are_not(method):
     overlaps = validate.stability(X, labels, method, n_resamples=10, backend="numpy")
     assert_array_equal(overlaps[[1, 2]], 1)
     assert overlaps[[0, 3]].max() < 0.6
+
+
+def test_stability_leaves_out_the_rows_that_a_cut_set_apart():
+    X, truth = blobs(2, 30)
+    X, labels = np.vstack([X, [[90, 90], [-90, 70], [70, -90]]]), [*truth, -1, -1, -1]
+    overlaps = validate.stability(X, labels, "average", n_resamples=8, backend="numpy")
+    assert_array_equal(overlaps, [np.nan, 1, 1])
+    with pytest.raises(ValueError, match="no cluster to judge"):
+        validate.stability(X, np.full(len(X), -1))
+
+
+def test_stability_names_a_bad_pair_by_its_rows_in_the_whole_table():
+    X, truth = blobs(2, 20)
+    X[30, 0] = X[35, 1] = np.nan
+    with pytest.raises(ValueError, match="rows 30 and 35"):
+        validate.stability(X, truth, missing="pairwise", backend="numpy")

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_count, on_callers_device
 from gpuclust._labels import as_grouping
-from gpuclust._measures import MetricChoice
+from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust.hierarchy.cutting import OUTLIER
 from gpuclust.partition._request import read_generator
 from gpuclust.validate._study import Method, Study, open_study
 from gpuclust.validate.agreement import overlaps
@@ -38,7 +39,7 @@ def stability(
     X : array_like
         Observations or distances, as for `linkage`.
     labels : array_like of shape (n_rows,)
-        The clusters to judge.
+        The clusters to judge. Rows labelled -1, which `cut` gives to outliers, are left out.
     method : str or callable, default "ward"
         How they were found: a method of `linkage`, "kleaders", or a function
         `(part of X, n_clusters) -> labels`. Given distances reach it in condensed form.
@@ -55,16 +56,24 @@ def stability(
     -------
     ndarray of shape (n_clusters,)
         Each cluster's mean Jaccard overlap with its best match, in the sorted order of the
-        labels. It is NaN for a cluster that no sample drew from.
+        labels. It is NaN for -1, and for a cluster that no sample drew from.
     """
     count, random = as_count(n_resamples, "n_resamples"), read_generator(random_state)
     size = None if sample_size is None else as_count(sample_size, "sample_size", lowest=2)
     study = open_study(X, method, metric, params, backend, count, random)
     grouping = as_grouping(labels, len(study))
-    k = len(grouping.sizes)
-    with ProgressBar(progress, "stability") as report:
-        draws = Resamples(count, min(size or len(study), len(study)), random)
-        return draws.mean_overlaps(study, [grouping.codes], lambda part: part.cuts(k, k), report)[0]
+    is_cluster = grouping.names != OUTLIER
+    rows, k = np.flatnonzero(is_cluster[grouping.codes]), int(is_cluster.sum())
+    if k == 0:
+        raise ValueError("Every row has the label -1, so there is no cluster to judge.")
+    draws = Resamples(count, min(size or len(rows), len(rows)), random)
+    result = np.full(len(is_cluster), np.nan)
+    with naming_bad_pairs(study.source), ProgressBar(progress, "stability") as report:
+        codes = as_grouping(grouping.codes[rows]).codes
+        (result[is_cluster],) = draws.mean_overlaps(
+            study.take(rows), [codes], lambda part: part.cuts(k, k), report
+        )
+    return result
 
 
 class Resamples:

@@ -82,3 +82,9 @@ def test_many_clusters_wrap_and_control_codes_stay_text():
 def test_bad_input_is_refused(table, options, message):
     with pytest.raises(ValueError, match=message):
         profile(table, [0, 1], **options)
+
+
+def test_a_column_that_most_of_a_cluster_lacks_does_not_describe_it():
+    table = pd.DataFrame({"note": ["lost", None, None, "fine", "fine", None]})
+    found = profile(table, [0, 0, 0, 1, 1, 1])
+    assert found.descriptions == ["close to the average", "mostly note = fine (100%)"]

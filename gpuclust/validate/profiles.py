@@ -133,7 +133,7 @@ def profile(
         grouping.sizes,
         [trait for traits in summaries for trait in traits],
         np.array([rows[first_largest(-misfits[rows])] for rows in members_of(grouping.codes, k)]),
-        [describe(summaries, cluster) for cluster in range(k)],
+        [describe(summaries, cluster, size) for cluster, size in enumerate(grouping.sizes)],
     )
 
 
@@ -205,11 +205,13 @@ def show_time(origin: Any, span: float, seconds: float) -> str:
     return str(moment.astype("datetime64[D]" if span > 7 * 86400 else "datetime64[s]"))
 
 
-def describe(summaries: list[list[Trait]], cluster: int) -> str:
+def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
     """Name the columns that deviate most; of a category, the level that is most overrepresented."""
 
     def strength(trait: Trait) -> float:
-        deviation = 0 if trait.level == OTHER_LEVELS else np.nan_to_num(trait.deviations[cluster])
+        if trait.level == OTHER_LEVELS or trait.gaps[cluster] > size / 2:
+            return 0  # A column that most of the rows lack says little about them.
+        deviation: float = trait.deviations[cluster]
         return abs(deviation) if trait.level is None else deviation
 
     def phrase(trait: Trait) -> str:

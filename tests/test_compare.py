@@ -154,3 +154,12 @@ def test_partitions_must_be_local_optima():
     assert job.judge(best, other).agrees
     other.labels[0] = (other.labels[0] + 1) % 4
     assert not job.judge(best, other).agrees
+
+
+def test_the_built_in_jobs_cover_bits_and_mixed_types(backend):
+    smooth = running.built_in_samples(np.random.default_rng(0), 8)[0]
+    by_name = {job.name: job for job in running.further_jobs(smooth._replace(X=smooth.X[:70]))}
+    for job in by_name["pdist jaccard"], by_name["pdist gower"]:
+        expected = job.run(ArrayBackend())
+        assert len(np.unique(expected)) > 20
+        assert job.judge(expected, job.run(backend)).agrees

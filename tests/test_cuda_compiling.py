@@ -2,10 +2,12 @@
 
 import re
 
+import numpy as np
 import pytest
 
 from cuda_host.emulator import lacking
 from cuda_host.formulas import MIXED
+from gpuclust._measures import read_rows
 from gpuclust_kernels.cuda_backend import translating
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
 from gpuclust_kernels.cuda_backend.templates import (
@@ -75,10 +77,19 @@ def test_every_kernel_compiles_without_spills(nvrtc, name, itemsize, architectur
 
 @pytest.mark.parametrize(("itemsize", "architecture"), [(4, "sm_75"), (8, "sm_90")])
 @pytest.mark.parametrize("metric", [*METRICS.values(), MIXED], ids=lambda metric: metric.name)
-def test_every_metric_compiles(nvrtc, metric, itemsize, architecture):
+def test_every_numeric_metric_compiles(nvrtc, metric, itemsize, architecture):
     kinds = ("real", "bits", "real", "real")[: len(metric.steps)]
     code = ONE_QUERY_TILE.code + metric_code(metric, ("w", "p", "total_weight"), kinds)
     assert spilled_bytes(nvrtc, Kernel("nearest_rows", itemsize, code), architecture) == 0
+
+
+@pytest.mark.parametrize(("dtype", "architecture"), [("float32", "sm_75"), ("float64", "sm_90")])
+@pytest.mark.parametrize("name", ["jaccard", "gower"])
+def test_binary_and_mixed_measures_compile(nvrtc, name, dtype, architecture):
+    rows = read_rows(np.eye(3, dtype=dtype), name, {})
+    code = ONE_QUERY_TILE.code + metric_code(rows.measure.metric, rows.measure.names, rows.kinds)
+    kernel = Kernel("nearest_rows", rows.dtype.itemsize, code)
+    assert spilled_bytes(nvrtc, kernel, architecture) == 0
 
 
 @pytest.mark.parametrize("method", LINKAGES)

@@ -48,7 +48,8 @@ def compare_backends(
     X : array_like of shape (n_rows, n_features), optional
         Your own observations. By default, built-in data with and without ties.
     metric : str, optional
-        The only metric to try. By default Euclidean on X, and all of them on the built-in data.
+        The only metric to try. By default Euclidean on X, and on the built-in data also the
+        other numeric ones of SciPy, Jaccard and Gower.
     backends : sequence of str, default ("numpy", "numba", "cupy")
         The first that can run is the reference. Those that cannot run are listed in the result.
     n_clusters : int, default 8
@@ -147,9 +148,13 @@ def jobs_under(metric: str, params: dict[str, Any], sample: Sample) -> Iterator[
 
 
 def further_jobs(sample: Sample) -> Iterator[Job]:
-    """The other metrics, and the routes that Euclidean observations do not take."""
+    """More metrics, and the routes that Euclidean observations do not take."""
     for metric in sorted({metric.name for metric in METRICS.values()} - {"euclidean"}):
         yield Distances(sample, metric, {"p": 2.5} if metric == "minkowski" else {})
+    codes = np.floor(sample.X)
+    yield Distances(sample._replace(name="codes", X=codes), "jaccard", {})
+    with_gaps = sample._replace(name="gaps", X=np.where(codes == 3, np.nan, codes))
+    yield Distances(with_gaps, "gower", {"types": {0: "nominal", 1: "ordinal", 2: "asymmetric"}})
     yield Hierarchy(sample, "average", "cosine", {})
     condensed = pdist(sample.X, backend="numpy")
     for method in "single", "average", "centroid":

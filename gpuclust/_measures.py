@@ -85,7 +85,7 @@ def read_and_fit(
     X = arrays[0] if len(arrays) == 1 else namespace_of(arrays[0]).concat(arrays)
     if hasattr(params.get("w"), "keys"):
         params["w"] = by_column(params["w"], names or range(X.shape[1]), 1.0, "w")
-    if names and hasattr(V := params.get("V"), "keys") and set(V.keys()) == set(names):
+    if names and hasattr(V := params.get("V", ()), "keys") and set(V.keys()) == set(names):
         params["V"] = by_column(V, names, None, "V")
     measure = fit_measure(metric, X, params)
     measure.values.update(schema_=schema, names_=names, width_=X.shape[1], dtype_=host_dtype(X))

@@ -205,7 +205,7 @@ def _can_fill(target: Array, engine: ArrayBackend, rows: Rows) -> bool:
 
 
 @on_callers_device
-def squareform(D: ArrayLike, force: str = "no", checks: bool = True) -> Array:
+def squareform(D: Array, force: str = "no", checks: bool = True) -> Array:
     """Turn condensed distances into a square matrix, or a square matrix into condensed ones.
 
     Parameters

@@ -88,3 +88,8 @@ def test_a_column_that_most_of_a_cluster_lacks_does_not_describe_it():
     table = pd.DataFrame({"note": ["lost", None, None, "fine", "fine", None]})
     found = profile(table, [0, 0, 0, 1, 1, 1])
     assert found.descriptions == ["close to the average", "mostly note = fine (100%)"]
+
+
+def test_a_column_without_a_name_does_not_read_as_a_value():
+    found = profile([[0], [100]], [0, 1])
+    assert found.descriptions == ["low column 0 (0)", "high column 0 (100)"]

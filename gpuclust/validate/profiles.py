@@ -53,7 +53,8 @@ class Trait(NamedTuple):
 
     @property
     def name(self) -> str:
-        return str(self.column) if self.level is None else f"{self.column} = {self.level}"
+        column = f"column {self.column}" if isinstance(self.column, int) else str(self.column)
+        return column if self.level is None else f"{column} = {self.level}"
 
 
 @dataclass(frozen=True, eq=False)

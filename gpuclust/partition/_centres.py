@@ -15,7 +15,6 @@ from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.sources import Rows
 
 CELLS_PER_PART = 1 << 20
-SAMPLE_CELLS = 1 << 14
 
 
 class Space:
@@ -36,11 +35,8 @@ class Space:
         self.grids = self.fit_grids()
 
     def fit_grids(self) -> Grids:
-        xp, X, limits = self.backend.xp, self.rows.blocks[0], np.finfo(self.rows.dtype)
-        cells = X.data[:, None] if hasattr(X, "nnz") else X
-        n, width = cells.shape
-        parts = (cells[span, :] for span in spans(n, CELLS_PER_PART // width))
-        largest = max((max(float(xp.max(p)), -float(xp.min(p))) for p in parts), default=0.0)
+        X, limits = self.rows.blocks[0], np.finfo(self.rows.dtype)
+        smallest, largest = size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
         farthest = 4 * largest * largest * X.shape[1]
         tiny = largest > 0 and largest < math.sqrt(limits.tiny) / math.sqrt(limits.eps)
         if tiny or farthest > float(limits.max) or farthest * float(self.weights.sum()) == math.inf:
@@ -48,8 +44,7 @@ class Space:
                 f"The largest value in X has size {largest:.3g}, so squared distances would "
                 f"{'underflow' if tiny else 'overflow'} {limits.dtype}. Rescale the data."
             )
-        sample = np.abs(to_host(cells[:: max(n * width // SAMPLE_CELLS, 1), :]))
-        smallest = float(sample.min(where=sample > 0, initial=largest))
+        smallest = max(smallest, math.sqrt(limits.tiny))  # Less than that leaves no square.
         return grids_for(largest, smallest * float(limits.eps), self.weights)
 
     def costs(self, distances: HostArray) -> HostArray:
@@ -59,6 +54,18 @@ class Space:
     @cached_property
     def equal_weights(self) -> bool:
         return self.weights.min() == self.weights.max()
+
+
+def size_range(backend: ArrayBackend, cells: Array) -> tuple[float, float]:
+    """The least and the greatest absolute value, leaving out zeros unless there is nothing else."""
+    xp, smallest, largest = backend.xp, math.inf, 0.0
+    for span in spans(cells.shape[0], backend.cells_per_band // cells.shape[1]):
+        sizes = xp.abs(cells[span, :])
+        if top := float(xp.max(sizes)):
+            # Adding to the zeros is quicker than `where`, which branches on each cell.
+            least = xp.min(sizes) or xp.min(sizes + top * xp.astype(sizes == 0, sizes.dtype))
+            smallest, largest = min(smallest, float(least)), max(largest, top)
+    return min(smallest, largest), largest
 
 
 class Means:

@@ -21,9 +21,6 @@ if TYPE_CHECKING:
 NOWHERE = -1
 """The label of a row that is in no cluster yet."""
 
-WIDEST_SPAN = 200
-"""Values more than this many binary orders below the largest lose digits."""
-
 CELLS_PER_PART = 1 << 16
 
 
@@ -48,7 +45,7 @@ class Grids(NamedTuple):
 def grids_for(largest: float, finest: float, weights: HostArray) -> Grids:
     """Cover weighted values of up to `largest` in size, down to digits worth `finest`."""
     top, (_, heaviest) = math.frexp(largest)[1], math.frexp(weights.max())
-    span = min(top - math.frexp(finest)[1], WIDEST_SPAN) + heaviest - math.frexp(weights.min())[1]
+    span = max(top - math.frexp(finest)[1], 0) + heaviest - math.frexp(weights.min())[1]
     bits = 52 - len(weights).bit_length()
     steps = bits * np.arange(1, (span + 4) // bits + 2)
     return Grids(np.ldexp(1.5, top + heaviest + 52 - steps), math.ldexp(1, top))

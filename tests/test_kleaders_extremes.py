@@ -20,3 +20,15 @@ def test_rare_small_values_keep_their_digits(backend):
     X = np.zeros((100_000, 1))
     X[1:4, 0] = 1e40, 10, 13
     assert sorted(kleaders(X, 3, backend=backend).leaders[:, 0]) == [0, 11.5, 1e40]
+
+
+@pytest.mark.parametrize("weighted", [False, True])
+def test_a_huge_constant_column_changes_nothing(backend, weighted):
+    rng = np.random.default_rng(0)
+    X, time = rng.normal(size=(150, 2)), 1.7123456789012345e18
+    options = {"sample_weight": rng.uniform(1, 2, 150) if weighted else None, "backend": backend}
+    options |= {"refine": False, "tol": 0}
+    fit, expected = (kleaders(np.insert(X, 0, c, axis=1), 6, **options) for c in (time, 0))
+    assert_array_equal(fit.leaders[:, 0], time)
+    assert_array_equal(fit.labels, expected.labels)
+    assert fit.criterion == pytest.approx(expected.criterion)

@@ -16,6 +16,9 @@ from gpuclust_kernels.sources import Rows
 
 CELLS_PER_PART = 1 << 20
 
+MEAN_ROUNDING = 2.0**-51
+"""The relative error of a float64 mean: of its products, its two totals and their quotient."""
+
 
 class Space:
     """Loaded rows with their weights, and the kind of leader that suits their metric.
@@ -98,7 +101,12 @@ class Means:
         sums = total[:, :-1]
         self.masses = self.space.mass(np, sums, total[:, -1] / self.space.grids.unit)
         masses = self.masses[:, None]  # Directions that cancel out leave the leader where it was.
-        return np.divide(sums, masses, out=previous.copy(), where=masses > 0, casting="same_kind")
+        found = np.divide(sums, masses, out=previous.copy(), where=masses > 0, casting="same_kind")
+        if found.dtype == np.float64:
+            # In a huge column where the rows agree, one rounding would outweigh all other columns.
+            is_rounding = np.abs(found - previous) <= MEAN_ROUNDING * np.abs(previous)
+            np.copyto(found, previous, where=is_rounding)
+        return found
 
 
 class Medians:

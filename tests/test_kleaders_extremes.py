@@ -32,3 +32,10 @@ def test_a_huge_constant_column_changes_nothing(backend, weighted):
     assert_array_equal(fit.leaders[:, 0], time)
     assert_array_equal(fit.labels, expected.labels)
     assert fit.criterion == pytest.approx(expected.criterion)
+
+
+def test_seeding_draws_a_row_of_the_least_possible_cost(backend):
+    X = np.array([[0], [2.3e-162], [1]])  # The square is the smallest float.
+    for seed in range(4):
+        fit = kleaders(X, 3, random_state=seed, refine=False, backend=backend)
+        assert sorted(fit.labels) == [0, 1, 2]

@@ -5,7 +5,7 @@ import math
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray, Progress
-from gpuclust_kernels.array_backend.leaders.seeding import Seeding
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding, marks_below
 from gpuclust_kernels.formulas.ties import tie_keys
 
 ROUNDING = 1e-10
@@ -39,7 +39,7 @@ def descending(values: HostArray) -> HostArray:
 
 def draw_row(weights: HostArray, random: np.random.Generator) -> int:
     running = weights.cumsum()
-    return int(running.searchsorted(random.random() * running[-1], side="right"))
+    return int(running.searchsorted(marks_below(running[-1], random.random()), side="right"))
 
 
 def random_rows(weights: HostArray, k: int, random: np.random.Generator) -> HostArray:

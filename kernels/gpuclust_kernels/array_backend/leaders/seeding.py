@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from typing import TYPE_CHECKING
 
 import numpy as np
@@ -13,6 +14,11 @@ from gpuclust_kernels.sources import Source
 
 if TYPE_CHECKING:
     from gpuclust_kernels.array_backend.backend import ArrayBackend
+
+
+def marks_below(total: float, fractions: HostArray | float) -> HostArray:
+    """These shares of a total, kept below it even where it is too small to have digits."""
+    return np.minimum(fractions * total, math.nextafter(total, 0))
 
 
 class Seeding:
@@ -48,9 +54,10 @@ class Seeding:
 
     def draw(self, fractions: HostArray) -> HostArray | None:
         """The rows at which the weighted costs pass these shares of their sum, unless that is 0."""
-        xp = self.backend.xp
-        running = xp.cumulative_sum(self.weights * self.costs)
-        if not (total := float(running[-1])):
+        xp, costs = self.backend.xp, self.weights * self.costs
+        if not (total := float(xp.sum(costs))):
             return None
-        marks = self.backend.asarray(fractions * total)
-        return to_host(xp.searchsorted(running, marks, side="right"))
+        # A GPU's running sum of floats can differ from run to run, and even fall.
+        running = xp.cumulative_sum(xp.astype(costs / total * 2.0**62, xp.int64))
+        marks = marks_below(float(running[-1]), fractions).astype(np.int64)
+        return to_host(xp.searchsorted(running, self.backend.asarray(marks), side="right"))

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.array_backend.leaders.seeding import Seeding
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding, marks_below
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas import leaders
 from gpuclust_kernels.formulas.distances import SQEUCLIDEAN
@@ -100,7 +100,7 @@ class PrunedSeeding(Seeding):
         running, rows = self.state.block_sums.cumsum(), np.empty(len(fractions), np.int64)
         if not running[-1]:
             return None
-        marks = fractions * running[-1]
+        marks = marks_below(running[-1], fractions)
         find_marks(self.state, running, running.searchsorted(marks, side="right"), marks, rows)
         return rows
 

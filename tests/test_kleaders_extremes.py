@@ -2,7 +2,7 @@
 
 import numpy as np
 import pytest
-from numpy.testing import assert_allclose, assert_array_equal
+from numpy.testing import assert_array_equal
 
 from gpuclust import kleaders
 from gpuclust.partition import TooFewDistinctRowsError
@@ -39,3 +39,13 @@ def test_seeding_draws_a_row_of_the_least_possible_cost(backend):
     for seed in range(4):
         fit = kleaders(X, 3, random_state=seed, refine=False, backend=backend)
         assert sorted(fit.labels) == [0, 1, 2]
+
+
+def test_rows_that_tie_with_their_leader_cannot_fill_a_cluster():
+    with pytest.raises(TooFewDistinctRowsError, match="only 2 distinct"):
+        kleaders([[0], [5e-324], [1]], 3, metric="cityblock", init="random", backend="numpy")
+
+
+def test_weighted_costs_that_underflow_are_refused():
+    with pytest.raises(ValueError, match=r"underflow.*sample_weight"):
+        kleaders([[1e-120], [2e-120], [5e-120]], 2, sample_weight=[1e-99] * 3)

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from functools import cached_property
+from typing import Any
 
 import numpy as np
 
@@ -41,12 +42,10 @@ class Space:
         X, limits = self.rows.blocks[0], np.finfo(self.rows.dtype)
         smallest, largest = size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
         farthest = 4 * largest * largest * X.shape[1]
-        tiny = largest > 0 and largest < math.sqrt(limits.tiny) / math.sqrt(limits.eps)
-        if tiny or farthest > float(limits.max) or farthest * float(self.weights.sum()) == math.inf:
-            raise ValueError(
-                f"The largest value in X has size {largest:.3g}, so squared distances would "
-                f"{'underflow' if tiny else 'overflow'} {limits.dtype}. Rescale the data."
-            )
+        require_squares(largest, largest * largest, farthest, limits, "the data")
+        total = float(self.weights.sum())
+        least, most = largest * largest * total / len(self.weights), farthest * total
+        require_squares(largest, least, most, np.finfo(np.float64), "the data or sample_weight")
         smallest = max(smallest, math.sqrt(limits.tiny))  # Less than that leaves no square.
         return grids_for(largest, smallest * float(limits.eps), self.weights)
 
@@ -57,6 +56,16 @@ class Space:
     @cached_property
     def equal_weights(self) -> bool:
         return self.weights.min() == self.weights.max()
+
+
+def require_squares(largest: float, least: float, most: float, limits: Any, remedy: str) -> None:
+    """Refuse data whose squared distances, from `least` to `most`, do not fit these floats."""
+    tiny = largest > 0 and least < float(limits.tiny / limits.eps)
+    if tiny or most > float(limits.max):
+        raise ValueError(
+            f"The largest value in X has size {largest:.3g}, so squared distances would "
+            f"{'underflow' if tiny else 'overflow'} {limits.dtype}. Rescale {remedy}."
+        )
 
 
 def size_range(backend: ArrayBackend, cells: Array) -> tuple[float, float]:

@@ -68,9 +68,10 @@ def spread_rows(
 
 def farthest_rows(distances: HostArray, labels: HostArray, sizes: HostArray) -> HostArray:
     """Rows to lead as many of the empty clusters as possible, from clusters that can spare one."""
-    spare = np.flatnonzero((sizes[labels] > 1) & (distances > 0))
+    keys = tie_keys(distances)
+    spare = np.flatnonzero((sizes[labels] > 1) & (keys > 0))
     if not len(spare):
         raise TooFewDistinctRowsError(int(np.count_nonzero(sizes)))
-    count, keys = min(int(np.sum(sizes == 0)), len(spare)), tie_keys(distances[spare])
+    count, keys = min(int(np.sum(sizes == 0)), len(spare)), keys[spare]
     far = spare[keys >= np.partition(keys, -count)[-count]]
     return far[descending(distances[far])[:count]]

@@ -212,6 +212,18 @@ def test_sparse_matches_dense(metric):
     assert_array_equal(dense.predict(sparse.coo_array(X)), dense.labels)
 
 
+def test_a_gpu_backend_refuses_sparse_input(cuda):
+    with pytest.raises(TypeError, match="cupy backend takes no sparse"):
+        kleaders(sparse.csr_array(column(0, 1, 5)), 2, backend=cuda)
+
+
+def test_sparse_duplicates_unsorted_indices_and_empty_rows():
+    X = sparse.csr_array(([4.0, 1, 5, 10, 2, 1], [1, 0, 1, 1, 0, 0], [0, 3, 3, 5, 6]), shape=(4, 2))
+    fit = kleaders(X, 2, init=[[0, 0], [9, 9]])
+    assert fit.leaders.tolist() == [[0.5, 0], [1.5, 9.5]]
+    assert X.indices.tolist() == [1, 0, 1, 1, 0, 0]
+
+
 def test_sparse_is_never_made_dense():
     rows = np.arange(100_000)  # 80 GB if it were.
     cells = np.tile([9.0, 1.0], len(rows)), np.column_stack([rows % 2, rows + 2]).ravel()

@@ -53,7 +53,10 @@ class Effort:
 
 def backend_for(choice: BackendChoice, X: Array, seconds: float) -> ArrayBackend:
     if _request.is_sparse(X):
-        get_backend(choice)  # A name that cannot run is an error here too.
+        if get_backend(choice).name == "cupy":
+            raise TypeError(
+                'The cupy backend takes no sparse X. Pass backend="numba", or X.toarray().'
+            )
         return SparseBackend()
     return get_backend(choice, X, seconds)
 

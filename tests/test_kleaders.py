@@ -1,6 +1,7 @@
 import pickle
 
 import numpy as np
+import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
@@ -200,6 +201,15 @@ def test_predict_keeps_the_scales_of_the_fit_through_pickling():
     new = blobs(30, 2, 3, seed=1) * [1000, 1]
     expected = cdist(new, fit.leaders, "seuclidean", V=X.var(axis=0, ddof=1)).argmin(axis=1)
     assert_array_equal(fit.predict(new), expected)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
+def test_frames_are_matched_by_column_name(metric):
+    X = pd.DataFrame({"a": [1, 2, 10, 11], "b": [10, 11, 1, 2]})
+    fit = kleaders(X, 2, metric=metric, init=X.loc[[0, 3], ["b", "a"]])
+    assert fit.labels.tolist() == fit.predict(X[["b", "a"]]).tolist() == [0, 0, 1, 1]
+    with pytest.raises(ValueError, match="lacks the columns"):
+        fit.predict(X.rename(columns={"a": "c"}))
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine"])

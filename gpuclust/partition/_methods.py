@@ -1,11 +1,12 @@
 """The two families of leaders behind one face: centres of clusters, and medoids."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpuclust._columns import in_order_of
 from gpuclust._inputs import as_observations
 from gpuclust._measures import naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust.partition import _request
@@ -118,9 +119,15 @@ class MedoidSearch:
         return self.medoids.swap(found, effort.max_iter, effort.random) if effort.refine else found
 
 
-def nearest_leaders(choice: BackendChoice, X: Any, leaders: HostArray, rule: CentreRule) -> Array:
-    """Label new observations, in the precision of the fit."""
-    table = _request.read_table(X)
+def nearest_leaders(
+    choice: BackendChoice,
+    X: Any,
+    leaders: HostArray,
+    rule: CentreRule,
+    names: list[Hashable] | None,
+) -> Array:
+    """Label new observations, in the precision and the column order of the fit."""
+    table = _request.read_table(in_order_of(names, X, "X"))
     if table.shape[1] != leaders.shape[1]:
         raise ValueError(
             f"X must have the {leaders.shape[1]} columns of the fit, but has {table.shape[1]}."

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._columns import in_order_of, names_of
 from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input, on_callers_device
 from gpuclust._matrices import as_matrix
 from gpuclust._measures import MetricChoice, get_metric, naming_bad_pairs, numpy_seconds, read_rows
@@ -131,6 +132,7 @@ def kleaders(
         _request.read_generator(random_state),
     )
     rule = choose_rule(metric, _request.read_switch(medoids, "medoids"), params, X)
+    names = names_of(X)
     source: Source | None = None
     if metric == "precomputed":
         source = as_matrix(as_floats(X, "X"))
@@ -159,7 +161,7 @@ def kleaders(
 
         def first_leaders() -> Array:
             if given:
-                return search.given(init, k)
+                return search.given(in_order_of(names, init, "init"), k)
             if init == "random":
                 return search.from_rows(random_rows(weights, k, effort.random))
             seeding = engine.seeding(search.source, weights, search.squared)
@@ -180,7 +182,9 @@ def kleaders(
     else:
         shown = like_input(leaders.copy(), X)
         if rule:
-            label = partial(_methods.nearest_leaders, backend, leaders=leaders, rule=rule)
+            label = partial(
+                _methods.nearest_leaders, backend, leaders=leaders, rule=rule, names=names
+            )
         else:
             assert source is not None
             label = partial(_methods.nearest_medoids, medoids=leaders, n_rows=n, dtype=source.dtype)

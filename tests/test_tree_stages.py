@@ -57,3 +57,9 @@ def test_new_rows_take_their_leaders_label():
 def test_bad_arguments_are_refused_before_the_first_stage(arguments, message):
     with pytest.raises(ValueError, match=message):
         two_stage(None, *arguments)
+
+
+@pytest.mark.parametrize(("count", "message"), [(3, "of at most 2"), (4, "must be from 1 to 3")])
+def test_too_many_leaders_name_their_argument(count, message):
+    with pytest.raises(ValueError, match=f"n_leaders {message}"):
+        two_stage([[0], [0], [5]], count)

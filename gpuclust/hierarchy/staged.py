@@ -13,7 +13,7 @@ from gpuclust.hierarchy._request import get_linkage
 from gpuclust.hierarchy._tree import Tree
 from gpuclust.hierarchy.agglomerative import linkage, require_suited
 from gpuclust.hierarchy.cutting import Counts, Heights, cut_leaves
-from gpuclust.partition.leaders import LeaderPartition, kleaders
+from gpuclust.partition import LeaderPartition, TooFewDistinctRowsError, kleaders
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.linkages import Linkage
@@ -98,7 +98,12 @@ def two_stage(
     require_suited(get_linkage(method), get_metric(metric))
     shared: dict[str, Any] = {"metric": metric, "backend": backend, "progress": progress}
     options = {"refine": False, "sample_weight": sample_weight} | options
-    partition = kleaders(X, as_count(n_leaders, "n_leaders"), **shared, **options)
+    n_leaders = as_count(n_leaders, "n_leaders", *np.shape(X)[:1])
+    try:
+        partition = kleaders(X, n_leaders, **shared, **options)
+    except TooFewDistinctRowsError as error:
+        error.name = "n_leaders"
+        raise
     members = to_host(partition.labels)
     weights = np.bincount(members, as_sample_weight(sample_weight, len(members)))
     tree = linkage(partition.leaders, method, sample_weight=weights, **shared)

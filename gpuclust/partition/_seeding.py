@@ -17,13 +17,13 @@ class TooFewDistinctRowsError(ValueError):
 
     def __init__(self, n_distinct: int) -> None:
         super().__init__(n_distinct)
-        self.n_distinct = n_distinct
+        self.n_distinct, self.name = n_distinct, "n_clusters"
 
     def __str__(self) -> str:
         rows = "row" if self.n_distinct == 1 else "rows"
         return (
             f"X has only {self.n_distinct} distinct {rows} under this metric. "
-            f"Pass n_clusters of at most {self.n_distinct}."
+            f"Pass {self.name} of at most {self.n_distinct}."
         )
 
 

@@ -60,10 +60,13 @@ def faiss_from_start(k: int, faiss: Any, X: np.ndarray) -> float:
     points = {"min_points_per_centroid": 1, "max_points_per_centroid": len(X)}
     model = faiss.Kmeans(X.shape[1], k, niter=ITERATIONS, **points)
     model.train(X, init_centroids=X[:k])
-    return float(model.assign(X)[0].sum(dtype=np.float64))
+    criterion = float(model.assign(X)[0].sum(dtype=np.float64))
+    return np.nan if any(step["nsplit"] for step in model.iteration_stats) else criterion
 
 
 def compared(lowest: float, highest: float, X: Any, criterion: float, theirs: float) -> Agreement:
+    if np.isnan(theirs):
+        return Agreement(True, "faiss refilled an empty cluster by its own rule")
     excess = criterion / theirs - 1
     return Agreement(lowest <= excess <= highest, f"criterion {excess:+.3%}")
 

@@ -1,5 +1,6 @@
 """Every schedule gives the reference's tree, ties included, whatever the threads and memory."""
 
+import gc
 import tracemalloc
 
 import numpy as np
@@ -153,6 +154,21 @@ def test_memory_limit_is_kept(method):
     assert peak < 8e6
     with pytest.raises(MemoryError, match=r"needs .* but memory_limit is 100 kB"):
         gpuclust.linkage(X, method, memory_limit="100kB", backend="numba")
+
+
+@pytest.mark.parametrize("method", ["single", "complete", "centroid", "ward"])
+def test_working_memory_is_freed_without_the_garbage_collector(method):
+    X = np.random.default_rng(5).normal(size=(1100, 9))
+    gpuclust.linkage(X, method, memory_limit="2MB", backend="numba")
+    gc.disable()
+    tracemalloc.start()
+    try:
+        gpuclust.linkage(X, method, memory_limit="2MB", backend="numba")
+        left, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert left < 100_000
 
 
 @pytest.mark.parametrize("method", METHODS)

@@ -1,5 +1,7 @@
 """Decide which rows are held, within a budget of memory."""
 
+from functools import partial
+
 import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
@@ -62,6 +64,20 @@ def count_slots(source: Source, job: Job, batch_size: int) -> int:
     return int(np.clip((budget - fixed) // row_bytes, fewest, n))
 
 
+def measure_into(
+    squared: bool,
+    mobilities: HostArray,
+    reader: Reader,
+    batch: HostArray,
+    pool: HostArray,
+    slots: HostArray,
+    columns: HostArray,
+) -> None:
+    scratch = new_scratch(reader, len(batch))
+    if not scatter_values(reader, batch, scratch, squared, mobilities, pool, slots, columns):
+        raise NonFiniteDistanceError
+
+
 class RowStore:
     def __init__(self, source: Source, job: Job) -> None:
         self.source, self.job, self.n = source, job, len(source)
@@ -70,7 +86,8 @@ class RowStore:
         self.reader = new_reader(source)
         self.target_columns = self.reader.targets
         self.n_unreached, self.n_evicted, self.narrowed_at = self.n, 0, 0
-        self.mobilities = mobilities_of(job)
+        # Not a method: the rebuilder keeps it, and a cycle would keep the pool after the job.
+        self.measure = partial(measure_into, job.linkage.squared, mobilities_of(job))
         self.rebuilder: Rebuilder | None = None
 
     @property
@@ -112,27 +129,15 @@ class RowStore:
         self.reader = narrowed(self.reader, np.flatnonzero(self.ledger.slots == UNREACHED))
         self.target_columns = self.ledger.columns[self.reader.targets]
 
-    def measure(
-        self,
-        reader: Reader,
-        batch: HostArray,
-        pool: HostArray,
-        slots: HostArray,
-        columns: HostArray,
-    ) -> None:
-        scratch, how = new_scratch(reader, len(batch)), (self.ledger.squared, self.mobilities)
-        if not scatter_values(reader, batch, scratch, *how, pool, slots, columns):
-            raise NonFiniteDistanceError
-
     def evict(self, count: int, spared: HostArray) -> None:
         """Drop the rows that are quickest to rebuild and have waited longest."""
         ledger = self.ledger
         if self.rebuilder is None:
-            everyone = new_reader(self.source)
+            everyone, measure_rows = new_reader(self.source), self.measure
 
             def measure(batch: HostArray, rows: HostArray) -> None:
                 slots = np.arange(0, rows.size, rows.shape[1])
-                self.measure(everyone, batch, rows.reshape(-1), slots, everyone.targets)
+                measure_rows(everyone, batch, rows.reshape(-1), slots, everyone.targets)
 
             self.rebuilder = Rebuilder(ledger, self.job.sizes, measure)
         held = np.setdiff1d(np.flatnonzero(ledger.slots >= 0), spared, assume_unique=True)

@@ -34,7 +34,8 @@ def source_digest() -> str:
     """Identify all the source that a loop can inline. numba looks only at the loop's own file."""
     digest = hashlib.sha256()
     for path in sorted(Path(__file__).parents[1].rglob("*.py")):
-        digest.update(path.read_bytes())
+        if path.parent.name != "cuda_backend":
+            digest.update(path.read_bytes())
     return digest.hexdigest()
 
 

@@ -1,0 +1,28 @@
+"""The options of every command that reads a table from a file."""
+
+import argparse
+
+from gpuclust import tables
+
+DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
+
+
+def add_reading_options(parser: argparse.ArgumentParser) -> None:
+    """Add the options that `read_from` needs. The command itself adds the argument `file`."""
+    add = parser.add_argument_group("reading the file").add_argument
+    add("--header", type=int, metavar="LINE", help="the line of column names, or 0 for none")
+    add("--delimiter", help="a character, tab or space (default: from the file)")
+    add("--decimal", choices=["point", "comma"], help="the decimal mark (default: from the file)")
+    add("--encoding", help="such as cp1252 or utf-16 (default: utf-8)")
+    add("--sheet", help="the sheet of a workbook, by name or by number from 1")
+
+
+def read_from(arguments: argparse.Namespace) -> tables.Table:
+    return tables.read(
+        arguments.file,
+        header=arguments.header,
+        delimiter=DELIMITER_NAMES.get(arguments.delimiter, arguments.delimiter),
+        decimal=arguments.decimal,
+        encoding=arguments.encoding,
+        sheet=arguments.sheet,
+    )

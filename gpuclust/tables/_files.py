@@ -1,0 +1,57 @@
+"""Write files so that nothing is lost, and load the libraries that their formats need."""
+
+import importlib
+import os
+import shutil
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from types import ModuleType
+
+FilePath = str | os.PathLike[str]
+
+
+@contextmanager
+def replacing(path: FilePath) -> Iterator[Path]:
+    """Yield the path of an empty draft, which replaces `path` if the block ends without an error.
+
+    An existing file keeps its permissions, and a symbolic link stays a link.
+    """
+    target = Path(path).resolve()
+    draft = target.with_name(f".gpuclust-{os.urandom(6).hex()}{target.suffix}")
+    try:
+        draft.touch(exist_ok=False)
+        if target.exists():
+            shutil.copymode(target, draft)
+        yield draft
+        with draft.open("rb+") as file:
+            os.fsync(file.fileno())
+        draft.replace(target)
+    finally:
+        draft.unlink(missing_ok=True)
+
+
+def require_writable(output: FilePath, source: FilePath) -> None:
+    """Refuse a destination that cannot be written, or that is `source` under any name."""
+    output, source = Path(output), Path(source)
+    if output.exists() and source.exists() and output.samefile(source):
+        raise ValueError(f"{output} is the input file. Choose another name.")
+    if output.exists() and not output.is_file():
+        raise ValueError(f"{output} is not a regular file. Choose another name.")
+    folder = output.resolve().parent
+    if not folder.is_dir():
+        raise ValueError(f"The folder {folder} does not exist. Create it, or choose another name.")
+    if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
+        raise ValueError(f"There is no permission to write {output}. Choose another name.")
+
+
+def library(module: str, path: Path) -> ModuleType:
+    """Import one of the libraries of the `files` extra."""
+    try:
+        return importlib.import_module(module)
+    except ImportError:
+        name = module.partition(".")[0].replace("_", "-")
+        raise ValueError(
+            f"{path.suffix} files need {name}. Run pip install {name}, or "
+            "pip install '.[files]' in a clone of gpuclust."
+        ) from None

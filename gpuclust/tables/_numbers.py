@@ -1,0 +1,75 @@
+"""Recognise numbers and gaps as people type them."""
+
+import re
+from collections.abc import Iterable, Set
+
+GAPS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?"}
+GAPS |= {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "none"}
+"""What stands for a gap among numbers, in any letter case."""
+
+GROUPERS = " '\N{NO-BREAK SPACE}\N{NARROW NO-BREAK SPACE}\N{THIN SPACE}"
+GROUPERS += "\N{RIGHT SINGLE QUOTATION MARK}"
+MINUS = "\N{MINUS SIGN}"
+
+
+def number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
+    whole = rf"\d+|[1-9]\d{{0,2}}(?:[{thousands}{GROUPERS}]\d{{3}})+"
+    digits = rf"(?:{whole})(?:[{decimal}]\d*)?|[{decimal}]\d+"
+    return re.compile(rf"[-+{MINUS}]?(?:{digits})(?:[eE][-+]?\d+)?")
+
+
+NUMBER = {".": number_pattern(".", ","), ",": number_pattern(",", ".")}
+"""What a number looks like with each decimal mark."""
+
+ANY_NUMBER = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()))
+
+TO_PYTHON = {
+    ".": str.maketrans(MINUS, "-", "," + GROUPERS),
+    ",": str.maketrans(MINUS + ",", "-.", "." + GROUPERS),
+}
+
+NUMBER_WITH_UNIT = re.compile(
+    r"[-(]?[$€£¥]? ?(?P<number>-?\d+(?:[., ]\d{3})*(?:[.,]\d+)?)\s?(?P<unit>[^\d\s]{0,5})"
+)
+CAPITAL_CODE = re.compile("[A-Z]{2,4}")
+
+
+def is_gap(cell: str) -> bool:
+    return cell.lower() in GAPS
+
+
+def is_number(cell: str) -> bool:
+    return bool(ANY_NUMBER.fullmatch(cell))
+
+
+def is_word(cell: str) -> bool:
+    return not is_gap(cell) and not is_number(cell)
+
+
+def mostly_numbers(cells: Iterable[str]) -> bool:
+    filled = [cell for cell in cells if not is_gap(cell)]
+    return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
+
+
+def proven_decimal_mark(cells: Iterable[str]) -> str | None:
+    """The mark of the first number that only one can explain: 1,5 does, but 1,500 does not."""
+    for cell in cells:
+        if "." in cell or "," in cell:
+            marks = [mark for mark, pattern in NUMBER.items() if pattern.fullmatch(cell)]
+            if len(marks) == 1:
+                return marks[0]
+    return None
+
+
+def gaps_among_words(gap_like: Set[str], others: Iterable[str]) -> set[str]:
+    """Of the cells that would be gaps among numbers, keep those that are no category either.
+
+    "None" is an answer, "-" is one beside "+", and "NA" is a place beside "EU" or "APAC".
+    """
+    words = set(others)
+    meaningful = {"none", "None", "NONE", "Na"}
+    if "+" in words:
+        meaningful.add("-")
+    if words - {"YES", "NO", "TRUE"} and all(map(CAPITAL_CODE.fullmatch, words)):
+        meaningful.add("NA")
+    return set(gap_like) - meaningful

@@ -1,0 +1,114 @@
+"""A table that was read from a file, and that can be written back."""
+
+from dataclasses import dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._text import counted
+from gpuclust.tables._files import FilePath, replacing, require_writable
+from gpuclust_kernels.aliases import HostArray
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+
+class Source:
+    """What a table remembers of its file. By default that is nothing but the frame."""
+
+    has_header = True
+
+    def locate(self, row: int) -> str:
+        return f"row {row + 1}"
+
+    def cells(self, frame: "pd.DataFrame", as_text: bool) -> "pd.DataFrame":
+        """Give the cells as the file has them, for an output that holds only text or has types."""
+        return frame
+
+    def can_extend(self, suffix: str) -> bool:
+        """Whether a file of this kind can be a copy of the input with one more column."""
+        return False
+
+    def extend(self, path: Path, name: str, labels: HostArray) -> None:
+        raise NotImplementedError
+
+
+@dataclass(frozen=True, eq=False)
+class Table:
+    """The rows of a file.
+
+    Attributes
+    ----------
+    path
+        The file.
+    frame
+        One row for each row of data. Numbers are float64, stored dates datetime64, labelled values
+        categorical, and the rest is stripped text. A column of numbers with stray words holds
+        floats and strs.
+    problems
+        Why a column that seems to hold numbers was left as text, by its name.
+    notes
+        Sentences on what was assumed about the file, such as the line of the header.
+    same_unit
+        Whether the file is a bare array, whose columns presumably share one unit.
+    """
+
+    path: Path
+    frame: "pd.DataFrame" = field(repr=False)
+    _source: Source = field(default_factory=Source, repr=False)
+    problems: dict[str, str] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
+    same_unit: bool = False
+
+    @property
+    def has_header(self) -> bool:
+        """Whether the file names its columns."""
+        return self._source.has_header
+
+    @property
+    def label_name(self) -> str:
+        """The column that `write` adds: cluster, or cluster_2 and so on if that is taken."""
+        taken = {name.lower() for name in self.frame.columns}
+        names = ("cluster" if number == 1 else f"cluster_{number}" for number in count(1))
+        return next(name for name in names if name not in taken)
+
+    def locate(self, row: int) -> str:
+        """Say where a row of `frame` is in the file, as in "line 12"."""
+        return self._source.locate(row)
+
+    def check_output(self, path: FilePath) -> None:
+        """Raise the ValueError that `write` would, before any work is done for it."""
+        from gpuclust.tables._writing import require_format
+
+        path = Path(path)
+        require_writable(path, self.path)
+        if not self._source.can_extend(path.suffix.lower()):
+            require_format(path, self.frame)
+
+    def write(self, path: FilePath, labels: ArrayLike) -> None:
+        """Write the file's cells as they were typed, and one more column.
+
+        Parameters
+        ----------
+        path
+            Its suffix sets the format. The file appears whole or not at all.
+        labels : integers of shape (n_rows,)
+            Each row's cluster, or -1 for an empty cell.
+        """
+        from gpuclust.tables._writing import write_cells
+
+        labels, suffix = np.asarray(labels), Path(path).suffix.lower()
+        if labels.dtype.kind not in "iu" or labels.shape != (len(self.frame),):
+            raise ValueError(
+                f"labels must be {counted(len(self.frame), 'integer')}, one for each row, but has "
+                f"shape {labels.shape} and dtype {labels.dtype}."
+            )
+        self.check_output(path)
+        with replacing(path) as draft:
+            if self._source.can_extend(suffix):
+                self._source.extend(draft, self.label_name, labels)
+            else:
+                write_cells(draft, suffix, self, self._source, labels)

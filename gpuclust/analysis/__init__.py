@@ -1,0 +1,6 @@
+"""From a table to an explained clustering."""
+
+from gpuclust.analysis.findings import Choice, ColumnUse
+from gpuclust.analysis.result import Analysis
+
+__all__ = ["Analysis", "Choice", "ColumnUse"]

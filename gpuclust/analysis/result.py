@@ -1,0 +1,118 @@
+"""The result of an analysis."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from gpuclust.analysis.findings import Choice, ColumnUse
+from gpuclust.validate import Candidate, Profile
+from gpuclust_kernels.aliases import HostArray
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Analysis:
+    """What `analyze` found. Print it for a summary.
+
+    Arrays with an entry for each row follow the table's order, and those with one for each cluster
+    follow the labels.
+
+    Attributes
+    ----------
+    labels
+        Each row's cluster, from 0 for the largest. Rows that were set aside have -1.
+    tree
+        SciPy's linkage matrix, or None if the method builds none.
+    tree_rows
+        The table's row at each of the tree's leaves. Empty without a tree.
+    tree_labels
+        Each leaf's branch in the tree's own cut, under the label of the cluster that grew from it.
+        It differs from `labels[tree_rows]` where refinement moved a row.
+    cut_height
+        A height at which the tree is cut so, or None without a tree.
+    choices
+        What was done in each step of the study, and why.
+    columns
+        The columns that were clustered on. Empty for given distances.
+    described
+        The columns that are only profiled.
+    left_out
+        The reason for each of the other columns.
+    warnings
+        Sentences on what to doubt in this result.
+    notes
+        Sentences that say which figures come from a sample, and the like.
+    candidates
+        The scores of each number of clusters that was tried. Empty if there are too few rows.
+    suggested
+        The number that those scores favour, even if another was asked for, or None.
+    has_structure
+        False if the rows are no better separated than chance explains, and None if not judged.
+    silhouettes
+        Each row's silhouette. NaN if it was set aside or not sampled, or with only one cluster.
+    stability
+        Each cluster's mean Jaccard overlap in resamples, or NaN if none drew from it.
+    profile
+        The clusters in the table's units, with the described columns. Its `typical_rows` are
+        positions in the table.
+    values
+        The rows as they were measured, with a column for each of `columns`: scaled numbers, and
+        codes for categories. NaN marks gaps and rows that were set aside.
+    coordinates
+        Each row's place on a two-dimensional map of the distances, or NaN if it was set aside.
+    map_shares
+        The part of the rows' variation that each of the map's axes shows.
+    source
+        The name of the file, or "" for a table in memory.
+    command
+        The shell command that reproduces this, or the Python call if there was no file.
+    """
+
+    labels: HostArray
+    tree: HostArray | None
+    tree_rows: HostArray
+    tree_labels: HostArray
+    cut_height: float | None
+    choices: list[Choice]
+    columns: list[ColumnUse]
+    described: list[str]
+    left_out: dict[str, str]
+    warnings: list[str]
+    notes: list[str]
+    candidates: list[Candidate]
+    suggested: int | None
+    has_structure: bool | None
+    silhouettes: HostArray
+    stability: HostArray
+    profile: Profile
+    values: HostArray
+    coordinates: HostArray
+    map_shares: tuple[float, float]
+    source: str
+    command: str
+    _classifier: Any
+
+    @property
+    def n_clusters(self) -> int:
+        return int(self.labels.max()) + 1
+
+    @property
+    def sizes(self) -> HostArray:
+        return np.bincount(self.labels[self.labels >= 0])
+
+    @property
+    def n_moved(self) -> int:
+        """How many rows refinement took out of their branch of the tree."""
+        return int(np.count_nonzero(self.labels[self.tree_rows] != self.tree_labels))
+
+    @property
+    def cluster_silhouettes(self) -> HostArray:
+        """Each cluster's mean silhouette, or NaN if none of its rows has one."""
+        known = ~np.isnan(self.silhouettes)
+        labels, k = self.labels[known], self.n_clusters
+        with np.errstate(invalid="ignore"):
+            return np.bincount(labels, self.silhouettes[known], k) / np.bincount(labels, None, k)
+
+    def predict(self, table: Any) -> HostArray:
+        """Give each row of a frame, an array or a file its cluster, or -1 if it lacks too much."""
+        return self._classifier.predict(table)

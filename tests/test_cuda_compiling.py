@@ -1,6 +1,7 @@
 """NVIDIA's own compiler accepts every kernel. This needs no GPU and no driver."""
 
 import re
+from itertools import product
 
 import numpy as np
 import pytest
@@ -9,7 +10,9 @@ from cuda_host.emulator import lacking
 from cuda_host.formulas import MIXED
 from gpuclust._measures import read_rows
 from gpuclust_kernels.cuda_backend import translating
+from gpuclust_kernels.cuda_backend.filtering import filter_code
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
+from gpuclust_kernels.cuda_backend.nearest import confirming_kernel
 from gpuclust_kernels.cuda_backend.templates import (
     FOLDER,
     ONE_QUERY_TILE,
@@ -27,7 +30,13 @@ pytestmark = pytest.mark.cuda_on_host
 EUCLIDEAN_CODE = metric_code(EUCLIDEAN, (), ("real",))
 CENTROID_CODE = translating.centroid_code(True)
 TILES = [SQUARE_TILE.code, ONE_QUERY_TILE.code]
+FILTERS = [filter_code(*flags) for flags in product([False, True], repeat=2)]
 VARIANTS = {
+    "confirm_nearest": [confirming_kernel(read_rows(np.eye(2), "euclidean", {})).code],
+    "pick_candidates": FILTERS[:1],
+    "round_points": FILTERS[:1],
+    "screen_points": FILTERS,
+    "screen_products": FILTERS[2:],
     "copy_rows": [""],
     "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "fill_symmetric": [constants(SIDE=32)],

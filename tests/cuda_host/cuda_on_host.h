@@ -28,10 +28,17 @@ using namespace cuda_math;
 #define __longlong_as_double(x) __builtin_bit_cast(double, x)
 #define __double_as_longlong(x) __builtin_bit_cast(long long, x)
 #define __float_as_uint(x) __builtin_bit_cast(unsigned int, x)
+#define __ffs __builtin_ffs
+#define __fdividef(x, y) ((x) / (y))
+#define __threadfence()
 #define __popc __builtin_popcount
 #define __popcll __builtin_popcountll
 
 static inline void atomicAdd(double* total, double term) { *total += term; }
+
+static inline int atomicAdd(int* total, int term) { return (*total += term) - term; }
+static inline void atomicOr(int* bits, int more) { *bits |= more; }
+static inline void atomicMin(long long* least, long long x) { *least = x < *least ? x : *least; }
 
 namespace host {
 

@@ -12,7 +12,7 @@ from gpuclust_kernels.array_backend.clusters import CentroidClusters
 from gpuclust_kernels.array_backend.leaders.assignment import Rivals
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
 from gpuclust_kernels.cuda_backend import leaders as leader_kernels
-from gpuclust_kernels.cuda_backend import merging, pairwise, searching
+from gpuclust_kernels.cuda_backend import merging, nearest, pairwise, searching
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
 from gpuclust_kernels.formulas.linkages import Linkage
@@ -94,9 +94,7 @@ class CudaBackend(ArrayBackend):
     # Searches
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
-        source = searching.between_rows(self.gpu, queries, targets)
-        scope = searching.Scope(len(queries), len(targets))
-        heights, partners = searching.search(self.gpu, source, scope)
+        heights, partners = nearest.nearest(self.gpu, queries, targets)
         return self.xp.astype(heights, getattr(self.xp, queries.dtype.name), copy=False), partners
 
     def nearest_rows(self, rows: Rows, queries: HostArray, eligible: Eligible) -> Neighbours:

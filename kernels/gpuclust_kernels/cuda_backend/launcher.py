@@ -68,6 +68,16 @@ class Launcher:
         with self.allocating():
             return self.xp.asarray(np.ascontiguousarray(array), device=self.device)
 
+    def full(self, shape: tuple[int, ...], value: float, dtype: Any) -> Array:
+        with self.allocating():
+            return self.xp.full(shape, value, dtype=dtype, device=self.device)
+
+    def selected(self, flags: Array, entries: Array = None) -> Array:
+        """The flagged entries, or their indices. The host waits for their count."""
+        with self.allocating():
+            (indices,) = self.xp.nonzero(flags)
+            return indices if entries is None else self.xp.take(entries, indices)
+
     @contextmanager
     def allocating(self) -> Iterator[None]:
         try:

@@ -2,6 +2,7 @@
 
 import inspect
 import math
+import re
 from collections.abc import Callable, Sequence
 from functools import cache
 
@@ -171,3 +172,13 @@ def centroid_merge_code(form: CentroidForm) -> str:
         formula_code(linkages.mobility, form.inertial),
     ]
     return "".join(formulas)
+
+
+@cache
+def rough_value_code() -> str:
+    """Write `centroid_distance` in float32, with the quick division that is 2 ulp off at most."""
+    arguments = list(inspect.signature(linkages.centroid_distance).parameters)[1:]
+    signature = f"DEVICE float rough_value({', '.join(f'float {x}' for x in arguments)})"
+    program = trace(linkages.centroid_distance, reals(len(arguments)))
+    code = device_function(signature, program, arguments, ["return"], "float")
+    return re.sub(r"(v\d+) / (v\d+)", r"__fdividef(\1, \2)", code)

@@ -3,6 +3,7 @@
 using int64 = long long;
 
 #define DEVICE __device__ __forceinline__
+#define UNROLLED _Pragma("unroll")
 // Asking for one resident block stops the assembler from spilling registers to fit more.
 #define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
 
@@ -22,4 +23,9 @@ DEVICE int64 thread_in_grid() { return int64(blockIdx.x) * blockDim.x + threadId
 // A null list stands for 0, 1, 2, ...
 DEVICE int64 listed(const int64* positions, int64 index) {
     return positions ? positions[index] : index;
+}
+
+// Whether a search from a query with the tag `own` may return a target.
+DEVICE bool is_eligible(int64 tag, int64 own, bool lower_only) {
+    return lower_only ? tag < own : tag != own;
 }

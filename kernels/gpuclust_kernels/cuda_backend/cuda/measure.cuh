@@ -81,3 +81,26 @@ DEVICE void measure(const Features& features, const Tile& tile, Distance (&dista
     take_in_blocks<0>(features, tile, panels, 0, totals);
     FOR_SPAN(i) FOR_SPAN(j) distances[i][j] = finish(totals[i][j], features.parameters);
 }
+
+// One thread measures one pair of a measure with one step, to the same bits as `measure`.
+DEVICE real measure_pair(const Features& features, int64 query, int64 target) {
+    const int64 n_columns = features.block_ends[0];
+    real totals[N_TOTALS] = {};
+    for (int64 first = 0; first < n_columns; first += FEATURES_PER_RUN) {
+        real run[N_TOTALS] = {}, x[N_PARTS], y[N_PARTS];
+        const int64 stop = lesser(first + FEATURES_PER_RUN, n_columns);
+        for (int64 column = first; column < stop; ++column) {
+            for (int part = 0; part < N_PARTS; ++part) {
+                x[part] = features.queries[part][query * n_columns + column];
+                y[part] = features.targets[part][target * n_columns + column];
+            }
+            step<0>(run, x, y, features.parameters + column * N_PARAMETERS);
+        }
+        if (first == 0) {
+            for (int t = 0; t < N_TOTALS; ++t) totals[t] = run[t];
+        } else {
+            join(totals, run, features.parameters);
+        }
+    }
+    return finish(totals, features.parameters);
+}

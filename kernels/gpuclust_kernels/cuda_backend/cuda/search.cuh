@@ -33,7 +33,7 @@ DEVICE void search(SEARCH_PARAMETERS, MeasureTile measure_tile) {
             const int64 target = tile.targets.row(tile.target(j)),
                         tag = listed(target_tags, target);
             FOR_SPAN(i) {
-                const bool eligible = lower_only ? tag < own_tags[i] : tag != own_tags[i];
+                const bool eligible = is_eligible(tag, own_tags[i], lower_only);
                 if (!eligible || !tile.holds(i, j)) continue;
                 const Height height = measured[i][j];
                 if (!(height < Height(infinity()))) *not_finite = 1;

@@ -4,7 +4,7 @@ constexpr int DOWN = THREADS / ACROSS;
 constexpr int TILE_QUERIES = DOWN * SPAN;
 constexpr int TILE_TARGETS = ACROSS * SPAN;
 
-#define FOR_SPAN(index) _Pragma("unroll") for (int index = 0; index < SPAN; ++index)
+#define FOR_SPAN(index) UNROLLED for (int index = 0; index < SPAN; ++index)
 
 // The entries from `first` to `stop` of a list of rows.
 struct Side {

@@ -6,6 +6,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.formulas.frames import Frame, frame_in
 from gpuclust_kernels.merging import GONE
 from gpuclust_kernels.numba_backend.compiling import helper, inlined, kernel
 from gpuclust_kernels.numba_backend.lanes import (
@@ -22,9 +23,6 @@ from gpuclust_kernels.numba_backend.lanes import (
 from gpuclust_kernels.numba_backend.spatial.centroids import Centroids
 from gpuclust_kernels.threads import run_tasks
 
-ALLOWANCE = 1e-3
-"""The share of a squared gap that is given up to make its lower bound free of square roots."""
-
 CELLS_PER_TASK = 1 << 16
 
 # The features that follow a point's or a box's coordinates.
@@ -32,21 +30,6 @@ MOBILITY, SPREAD, TAG = -3, -2, -1
 N_TRAITS = 3
 
 lesser_of_negated = inline_formula(lambda xp, least, x: xp.minimum(least, -x))
-
-
-class Frame(NamedTuple):
-    """A rounded coordinate is `(exact - origin) * scales`, which multiplies values by `unit`.
-
-    Rounding moves a point by at most eps times its norm, so two points whose rounded
-    coordinates give a squared gap g are at least `g * shrink - slack * norm**2 - tiny` apart.
-    """
-
-    origin: HostArray
-    scales: HostArray
-    unit: float
-    shrink: float
-    slack: float
-    tiny: float
 
 
 class Boxes(NamedTuple):
@@ -70,13 +53,6 @@ class Boxes(NamedTuple):
 def leaf_size_for(n_features: int) -> int:
     """Boxes cost more and rule out less as features are added."""
     return 32 if n_features <= 8 else 64 if n_features <= 64 else 128
-
-
-def frame_in(dtype: Any, origin: HostArray, scales: HostArray, zoom: float) -> Frame:
-    eps, tiny = float(np.finfo(dtype).eps), float(np.finfo(dtype).tiny)
-    # For any a and s, (a - s)^2 >= a^2 (1 - ALLOWANCE) - s^2 / ALLOWANCE.
-    shrink = max(1 - ALLOWANCE - (len(origin) + 16) * eps, 0.0)
-    return Frame(origin, scales * zoom, zoom**2, shrink, (3 * eps) ** 2 / ALLOWANCE, 16 * tiny)
 
 
 def choose_frame(c: Centroids) -> tuple[Frame, Any]:

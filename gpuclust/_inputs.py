@@ -3,7 +3,7 @@
 import math
 import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import partial, wraps
 from numbers import Real
 from typing import Any, ParamSpec, TypeVar
 
@@ -13,7 +13,7 @@ from array_api_compat import device, is_array_api_strict_namespace, is_cupy_arra
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
 from gpuclust_kernels.formulas.fitting import checked_numbers
-from gpuclust_kernels.selection import get_backend
+from gpuclust_kernels.selection import get_backend, surviving_a_full_gpu
 
 CELLS_PER_CHECK = 1 << 20
 
@@ -26,13 +26,14 @@ def on_callers_device(function: Callable[Arguments, Result]) -> Callable[Argumen
 
     @wraps(function)
     def run(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Result:
+        call = partial(function, *args, **kwargs)
         data = next(filter(on_gpu, (*args, *kwargs.values())), None)
         if data is None:
-            return function(*args, **kwargs)
-        from gpuclust_kernels.cuda_backend.launcher import callers_device
+            return surviving_a_full_gpu(call)
+        from gpuclust_kernels.cuda_backend.callers import callers_device
 
         with callers_device(data):
-            return function(*args, **kwargs)
+            return surviving_a_full_gpu(call)
 
     return run
 

@@ -27,8 +27,10 @@ def to_host(array: Any) -> HostArray:
     """View any array or sequence as a NumPy array, copying only from another device."""
     if isinstance(array, np.ndarray) or not hasattr(array, "__dlpack__"):
         return np.asarray(array)
+    if hasattr(array, "detach"):  # PyTorch exports no tensor that has a gradient.
+        array = array.detach().cpu()
     if on_gpu(array):
-        return array.get() if hasattr(array, "get") else array.cpu().numpy()
+        return array.get() if hasattr(array, "get") else np.asarray(array)
     return np.from_dlpack(array)
 
 

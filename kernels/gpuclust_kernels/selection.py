@@ -1,14 +1,21 @@
 """Choose the backend that runs a job."""
 
+import ctypes
 import os
+import threading
+import traceback
+from collections.abc import Callable
 from importlib.util import find_spec
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 from array_api_compat import device
 
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import namespace_of, on_gpu
-from gpuclust_kernels.errors import BackendUnavailableError
+from gpuclust_kernels.errors import BackendUnavailableError, DeviceMemoryError
+from gpuclust_kernels.threads import thread_count
+
+Result = TypeVar("Result")
 
 BACKEND_NAMES = ("numpy", "numba", "cupy")
 BackendChoice = Literal["auto", "numpy", "numba", "cupy"] | str | ArrayBackend
@@ -16,10 +23,26 @@ BackendChoice = Literal["auto", "numpy", "numba", "cupy"] | str | ArrayBackend
 NUMBA_START_SECONDS = 1.0
 """About what it takes to import numba and load cached kernels."""
 
-GPU_START_SECONDS = 500.0
-"""Host data moves to a GPU only for jobs that would take NumPy longer than this."""
+GPU_START_SECONDS = 3.0
+"""About what it takes to import CuPy and compile the kernels of one job."""
+
+NUMBA_SPEEDUP = 50
+"""How many of NumPy's estimated seconds of distance work a numba thread does in one."""
+
+CUDA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 numpy_seconds_spent = 0.0
+large_seconds_spent = 0.0
+
+
+class HostJobs(threading.local):
+    """How often `auto` has moved this thread's host data to a GPU, and whether it may now."""
+
+    n_moved = 0
+    may_move = True
+
+
+host_jobs = HostJobs()
 
 
 def get_backend(choice: BackendChoice, data: Any = None, numpy_seconds: float = 0) -> ArrayBackend:
@@ -44,19 +67,65 @@ def get_backend(choice: BackendChoice, data: Any = None, numpy_seconds: float = 
 
 def automatic_choice(data: Any, numpy_seconds: float) -> str:
     global numpy_seconds_spent
-    if on_gpu(data) or (numpy_seconds > GPU_START_SECONDS and has_gpu()):
+    if on_gpu(data) or moves_to_gpu(numpy_seconds):
         return "cupy"
     # Small jobs add up: numba starts once NumPy has used the time that starting it takes.
     numpy_seconds_spent += numpy_seconds
     return "numba" if numpy_seconds_spent > NUMBA_START_SECONDS else "numpy"
 
 
+def moves_to_gpu(numpy_seconds: float) -> bool:
+    """Jobs past the crossover move once they add up to the time that starting the GPU takes."""
+    global large_seconds_spent
+    if numpy_seconds < 1e-3 or not host_jobs.may_move:  # Asking would slow the smallest jobs.
+        return False
+    start = GPU_START_SECONDS * NUMBA_SPEEDUP * thread_count()
+    if numpy_seconds <= crossover(default=start):
+        return False
+    large_seconds_spent += numpy_seconds
+    moves = large_seconds_spent > start and has_gpu()
+    host_jobs.n_moved += moves
+    return moves
+
+
+def crossover(default: float) -> float:
+    """The size of job, in NumPy's estimated seconds, past which a warm GPU beats the CPU."""
+    setting = os.environ.get("GPUCLUST_GPU_CROSSOVER")
+    try:
+        if (seconds := float(setting or default)) >= 0:
+            return seconds
+    except ValueError:
+        pass
+    raise ValueError(
+        f"GPUCLUST_GPU_CROSSOVER must be a number of at least 0, or inf, but is {setting!r}."
+    )
+
+
 def has_gpu() -> bool:
     try:
+        ctypes.CDLL(CUDA_DRIVER)  # Far quicker than importing CuPy to hear that there is none.
         open_cupy(None)
-    except BackendUnavailableError:
+    except (OSError, BackendUnavailableError):
         return False
     return True
+
+
+def surviving_a_full_gpu(call: Callable[[], Result]) -> Result:
+    """Free a call's arrays if it runs out of memory. If `auto` chose the GPU, use the CPU."""
+    n_moved, may_move = host_jobs.n_moved, host_jobs.may_move
+    try:
+        return call()
+    except MemoryError as error:
+        traceback.clear_frames(error.__traceback__)  # A notebook keeps the last error alive.
+        if host_jobs.n_moved == n_moved:
+            if type(error).__module__.startswith("cupy"):
+                raise DeviceMemoryError(str(error)) from None
+            raise
+    host_jobs.may_move = False
+    try:
+        return call()
+    finally:
+        host_jobs.may_move = may_move
 
 
 def open_numba() -> ArrayBackend:

@@ -104,6 +104,17 @@ class HostLauncher(Launcher):
     def layout(self, array):
         return super().layout(array._array)
 
+    def wait(self):
+        """A launch has ended when it returns."""
+
+    def pinned(self, shape, dtype):
+        return np.empty(shape, dtype)
+
+    def send(self, array, to):
+        assert (to.device, to.shape, to._array.dtype) == (DEVICE, array.shape, array.dtype)
+        assert array.flags.c_contiguous and to._array.flags.c_contiguous
+        to._array[...] = array
+
     def free_memory(self):
         return free_host_memory()
 

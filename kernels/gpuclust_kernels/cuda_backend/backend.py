@@ -36,6 +36,8 @@ class CudaBackend(ArrayBackend):
     # Data
 
     def asarray(self, array: Array) -> Array:
+        if isinstance(array, np.ndarray) and array.ndim:
+            return self.gpu.upload(array)
         with self.gpu.allocating():
             return super().asarray(array)
 

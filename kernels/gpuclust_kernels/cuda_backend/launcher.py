@@ -2,18 +2,21 @@
 
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import contextmanager
 from functools import cache
-from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 import numpy as np
-from array_api_compat import is_torch_array
+from array_api_compat import is_cupy_array
 
 from gpuclust_kernels.aliases import Array, HostArray, Namespace
 from gpuclust_kernels.arrays import on_gpu
 from gpuclust_kernels.cuda_backend.templates import OPTIONS, THREADS, Kernel, groups_of
-from gpuclust_kernels.errors import BackendUnavailableError, NonFiniteDistanceError
+from gpuclust_kernels.errors import (
+    BackendUnavailableError,
+    DeviceMemoryError,
+    NonFiniteDistanceError,
+)
 
 MOST_BLOCKS = (1 << 31) - 1
 
@@ -40,6 +43,9 @@ class Launcher:
     busy_blocks = 1024
     """Enough to occupy a large device."""
 
+    most_staged_bytes = 1 << 24
+    """CuPy's `asarray` goes through a pinned copy of the whole array, and never frees it."""
+
     def __init__(self, xp: Namespace, device: Any) -> None:
         self.xp, self.device = xp, device
 
@@ -54,8 +60,7 @@ class Launcher:
 
     def launch_checked(self, kernel: Kernel, n_blocks: int, *arguments: Any) -> None:
         """Wait for a kernel whose last parameter flags a distance that is not finite."""
-        with self.allocating():
-            not_finite = self.xp.zeros((1,), dtype=self.xp.int32, device=self.device)
+        not_finite = self.zeros((1,), self.xp.int32)
         self.launch(kernel, n_blocks, *arguments, not_finite)
         if int(not_finite[0]):
             raise NonFiniteDistanceError
@@ -64,9 +69,19 @@ class Launcher:
         with self.allocating():
             return self.xp.empty(shape, dtype=dtype, device=self.device)
 
-    def upload(self, array: HostArray) -> Array:
+    def zeros(self, shape: tuple[int, ...], dtype: Any) -> Array:
         with self.allocating():
-            return self.xp.asarray(np.ascontiguousarray(array), device=self.device)
+            return self.xp.zeros(shape, dtype=dtype, device=self.device)
+
+    def upload(self, array: HostArray) -> Array:
+        array = np.ascontiguousarray(array)
+        if array.nbytes <= self.most_staged_bytes:
+            with self.allocating():
+                return self.xp.asarray(array, device=self.device)
+        copy = self.empty(array.shape, getattr(self.xp, array.dtype.name))
+        self.wait()  # Queued kernels may still use the memory that the pool handed out again.
+        self.send(array, copy)
+        return copy
 
     def full(self, shape: tuple[int, ...], value: float, dtype: Any) -> Array:
         with self.allocating():
@@ -83,11 +98,10 @@ class Launcher:
         try:
             with self.current():
                 yield
+        except DeviceMemoryError:
+            raise
         except MemoryError as error:
-            raise MemoryError(
-                f"The GPU is out of memory. {error} Free some of it, pass float32 data, "
-                'or use backend="numba".'
-            ) from None
+            raise DeviceMemoryError(str(error)) from None
 
     # What follows needs a real device.
 
@@ -103,10 +117,38 @@ class Launcher:
     def layout(self, array: Array) -> Layout:
         return Layout(array.itemsize, array.strides)
 
-    def free_memory(self) -> int:
+    def wait(self) -> None:
+        """Return once all work in the current stream is done."""
+        import cupy
+
         with self.current():
-            pool = self.xp.get_default_memory_pool()
-            free = self.device.mem_info[0] + pool.free_bytes()
+            cupy.cuda.get_current_stream().synchronize()
+
+    def pinned(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> HostArray:
+        """Host memory that the device can read while it computes."""
+        import cupyx
+
+        with self.current():
+            return cupyx.empty_pinned(shape, dtype)
+
+    def send(self, array: HostArray, to: Array) -> None:
+        """Copy beside the current stream, from any thread, and return once the copy is done."""
+        import cupy
+
+        with self.current():
+            stream = cupy.cuda.Stream(non_blocking=True)
+            to.set(array, stream)
+            stream.synchronize()
+
+    def free_memory(self) -> int:
+        import cupy
+
+        with self.current():
+            free, allocator = self.device.mem_info[0], cupy.cuda.get_allocator()
+            if hasattr(allocator, "free_bytes"):  # That of a PyTorch caller.
+                return free + allocator.free_bytes()
+            pool = cupy.get_default_memory_pool()
+            free += pool.free_bytes()
             return min(free, pool.get_limit() - pool.used_bytes()) if pool.get_limit() else free
 
 
@@ -133,6 +175,12 @@ def require_same_process() -> None:
         )
 
 
+def device_number(data: Any) -> int | None:
+    if is_cupy_array(data):
+        return data.device.id  # DLPack reports device 0 for all managed memory.
+    return data.__dlpack_device__()[1] if on_gpu(data) else None
+
+
 def open_launcher(data: Any) -> Launcher:
     """Open the device that holds `data`, or the current one for data on the host."""
     global cuda_process
@@ -147,31 +195,18 @@ def open_launcher(data: Any) -> Launcher:
         ) from error
     try:
         cupy.cuda.runtime.getDeviceCount()  # Fails if there is none.
-        device = cupy.cuda.Device(data.__dlpack_device__()[1] if on_gpu(data) else None)
+        device = cupy.cuda.Device(device_number(data))
     except RuntimeError as error:
         raise BackendUnavailableError(
             f"The cupy backend finds no usable GPU ({error}). Install or update the NVIDIA "
             'driver and check CUDA_VISIBLE_DEVICES, or use backend="numba".'
         ) from error
     cuda_process = os.getpid()
+    try:
+        cupy.cuda.nvrtc.getVersion()
+    except (RuntimeError, OSError) as error:
+        raise BackendUnavailableError(
+            f"The cupy backend finds no CUDA compiler ({error}). Install gpuclust with the "
+            "extra cuda12 or cuda13, whichever matches your NVIDIA driver."
+        ) from error
     return Launcher(xp, device)
-
-
-@contextmanager
-def callers_device(data: Array) -> Iterator[None]:
-    """Make CuPy work on the device of a GPU array, and in PyTorch's stream if it is a tensor."""
-    with open_launcher(data).current(), callers_stream(data):
-        yield
-
-
-def callers_stream(data: Array) -> Any:
-    if not is_torch_array(data):
-        return nullcontext()
-    import cupy
-    import torch
-
-    handle = torch.cuda.current_stream(data.device).cuda_stream
-    if not handle:
-        return cupy.cuda.Stream.null
-    # Only recent versions of PyTorch speak the stream protocol themselves.
-    return cupy.cuda.Stream.from_external(SimpleNamespace(__cuda_stream__=lambda: (0, handle)))

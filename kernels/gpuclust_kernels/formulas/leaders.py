@@ -41,8 +41,11 @@ def median(xp: Namespace, columns: Array, weights: Array | None) -> Array:
         return (ordered[:, (n - 1) // 2] + ordered[:, n // 2]) / 2
     order = xp.argsort(columns, axis=1, stable=True)
     ordered = xp.take_along_axis(columns, order, axis=1)
-    passed = xp.reshape(xp.take(weights, xp.reshape(order, (-1,))), order.shape)
-    shares = xp.cumulative_sum(passed, axis=1) / xp.sum(weights)
+    # A GPU's running sum of floats can differ from run to run.
+    units = xp.astype(xp.round(weights / xp.sum(weights) * 2.0**62), xp.int64)
+    passed = xp.reshape(xp.take(units, xp.reshape(order, (-1,))), order.shape)
+    running = xp.astype(xp.cumulative_sum(passed, axis=1), xp.float64)
+    shares = running / running[:, -1:]
     low, high = (
         xp.min(xp.where(shares >= half, ordered, xp.inf), axis=1)
         for half in (0.5 - 1e-12, 0.5 + 1e-12)

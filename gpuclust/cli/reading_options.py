@@ -4,8 +4,6 @@ import argparse
 
 from gpuclust import tables
 
-DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
-
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `read_from` needs. The command itself adds the argument `file`."""
@@ -21,7 +19,7 @@ def read_from(arguments: argparse.Namespace) -> tables.Table:
     return tables.read(
         arguments.file,
         header=arguments.header,
-        delimiter=DELIMITER_NAMES.get(arguments.delimiter, arguments.delimiter),
+        delimiter=arguments.delimiter,
         decimal=arguments.decimal,
         encoding=arguments.encoding,
         sheet=arguments.sheet,

@@ -1,8 +1,10 @@
 """Decide what each column of cells holds: numbers, dates or text."""
 
 import datetime
+import re
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -15,7 +17,12 @@ LARGEST_NUMBER = 1e150
 """Beyond this, squares overflow."""
 
 LARGEST_EXACT_INTEGER = 2**53
-UNIT_ADVICE = "Keep only the numbers in its cells, or leave the column out with --ignore."
+SAMPLED_ROWS = 2000
+LONGEST_GAP = max(map(len, numbers.GAPS))
+INTEGER = re.compile(r"-?\d+")
+
+Column: TypeAlias = pd.Series | HostArray
+"""A Series has its final type. An array holds cells that have yet to be read."""
 
 
 class ColumnError(ValueError):
@@ -28,11 +35,34 @@ def where(test: Callable[[str], object], cells: HostArray) -> HostArray:
 
 def as_text(cell: object) -> str:
     """Write a cell as a spreadsheet shows it."""
+    if cell is None or cell is pd.NA or cell is pd.NaT:
+        return ""
     if isinstance(cell, float):
         return "" if cell != cell else str(cell).removesuffix(".0")
     if isinstance(cell, datetime.datetime):
         return str(cell).removesuffix(" 00:00:00")
-    return "" if cell is None else str(cell)
+    return str(cell)
+
+
+def are_plain_numbers(column: pd.Series) -> bool:
+    """Whether a column is of a numeric type, with nothing in it that needs a closer look."""
+    values = column.to_numpy()
+    if values.dtype.kind not in "iuf":
+        return False
+    return not (np.abs(values.astype(float, copy=False)) >= LARGEST_EXACT_INTEGER).any()
+
+
+def stored_column(column: pd.Series) -> Column:
+    """Keep the type that a file gives to numbers, dates and categories."""
+    if isinstance(column.dtype, pd.CategoricalDtype):
+        return column
+    if column.dtype.kind == "M":
+        return column.dt.tz_localize(None)
+    if column.dtype.kind == "f":
+        is_plain = not (np.abs(column.to_numpy(float)) >= LARGEST_NUMBER).any()
+    else:
+        is_plain = are_plain_numbers(column)
+    return column.astype(float) if is_plain else column.to_numpy(object)
 
 
 class Cells:
@@ -44,50 +74,44 @@ class Cells:
     def __init__(self, name: str, cells: HostArray, locate: Place) -> None:
         self.name, self.locate = name, locate
         self.codes, self.stored = pd.factorize(cells, use_na_sentinel=False)
-        self.counts = np.bincount(self.codes)
-        self.is_text = np.fromiter(map(type, self.stored), object) == np.array(str)
-        self.text = self.stored.copy()
-        self.text[~self.is_text] = list(map(as_text, self.stored[~self.is_text]))
-        self.text = np.fromiter(map(str.strip, self.text), object)
-        self.is_gap = np.fromiter(
-            map(numbers.GAPS.__contains__, map(str.lower, self.text)), bool, len(self.text)
-        )
-        self.is_number = where(numbers.ANY_NUMBER.fullmatch, self.text)
+        self.is_text = where(str.__instancecheck__, self.stored)
+        text = self.stored.copy()
+        text[~self.is_text] = list(map(as_text, text[~self.is_text]))
+        self.text = np.fromiter(map(str.strip, text), object, len(text))
+        self.is_gap = np.fromiter(map(len, self.text), int, len(text)) <= LONGEST_GAP
+        self.is_gap[self.is_gap] = where(numbers.is_gap, self.text[self.is_gap])
+        self.filled_codes = self.codes[~self.is_gap[self.codes]]
+        self.is_number = self.majority(numbers.ANY_NUMBER)
 
-    def are_most(self, chosen: HostArray) -> bool:
-        return bool(chosen.any()) and 2 * self.counts[chosen].sum() >= self.n_filled
-
-    @cached_property
-    def n_filled(self) -> int:
-        return self.counts[~self.is_gap].sum()
-
-    @cached_property
-    def written_numbers(self) -> HostArray:
-        return self.text[self.is_number & self.is_text]
+    def majority(self, pattern: re.Pattern[str]) -> HostArray:
+        """Mark the values that match, but none unless half of the filled cells do."""
+        codes, none = self.filled_codes, np.zeros(len(self.text), bool)
+        if len(self.text) > SAMPLED_ROWS and len(codes):
+            sample = self.text[np.random.default_rng(0).choice(codes, SAMPLED_ROWS)]
+            if where(pattern.fullmatch, sample).mean() < 0.25:
+                return none
+        matches = where(pattern.fullmatch, self.text)
+        return matches if 2 * matches[codes].sum() >= len(codes) else none
 
     @cached_property
     def holds_numbers(self) -> bool:
         """Postcodes with leading zeros and integers that float64 would round are not numbers."""
-        if not self.are_most(self.is_number):
-            return False
-        digits = self.text[self.is_number]
-        return not where(str.isdecimal, digits).all() or not any(
-            (len(cell) > 2 and cell[0] == "0")
-            or (len(cell) > 15 and float(cell) >= LARGEST_EXACT_INTEGER and "e" not in cell)
-            for cell in digits
+        found = self.text[self.is_number]
+        are_codes = all(map(INTEGER.fullmatch, found)) and any(
+            (len(cell) > 2 and cell[0] == "0") or abs(float(cell)) >= LARGEST_EXACT_INTEGER
+            for cell in found
         )
+        return len(found) > 0 and not are_codes
 
     @cached_property
     def proven_mark(self) -> str | None:
-        return numbers.proven_decimal_mark(self.written_numbers) if self.holds_numbers else None
+        return numbers.proven_decimal_mark(self.text[self.is_number & self.is_text])
 
     def refuse(self, suspects: HostArray, complaint: str) -> None:
         if suspects.any():
-            value = suspects.argmax()
-            place, cell = self.locate(int(np.argmax(self.codes == value))), self.text[value][:40]
-            raise ColumnError(
-                f"{sentence(place)} has {cell!r} in the column {self.name!r}, {complaint}"
-            )
+            row = int(suspects[self.codes].argmax())
+            place, cell = sentence(self.locate(row)), self.text[self.codes[row]][:40]
+            raise ColumnError(f"{place} has {cell!r} in the column {self.name!r}, {complaint}")
 
     def read(self, mark: str | None, doubtful_marks: str) -> pd.Series:
         if self.holds_numbers:
@@ -96,16 +120,17 @@ class Cells:
         if len(filled) and all(isinstance(cell, datetime.date) for cell in filled):
             dates = np.where(self.is_gap, None, self.stored).astype("datetime64[us]")
             return pd.Series(dates[self.codes])
-        self.refuse_units()
+        if not self.is_number.any():
+            self.refuse_units()
         return self.as_words()
 
     def assumed_mark(self, doubtful_marks: str) -> str:
-        for mark in doubtful_marks:
-            self.refuse(
-                self.is_number & self.is_text & where(lambda cell: mark in cell, self.text),  # noqa: B023
-                "which could have a decimal mark or a thousands mark. Pass --decimal point or "
-                "--decimal comma.",
-            )
+        is_marked = where(re.compile(f"[{doubtful_marks}]").search, self.text)
+        self.refuse(
+            self.is_number & self.is_text & is_marked,
+            "which could have a decimal mark or a thousands mark. Pass --decimal point or "
+            "--decimal comma.",
+        )
         return "."
 
     def as_numbers(self, mark: str) -> pd.Series:
@@ -114,32 +139,30 @@ class Cells:
             written & ~where(numbers.NUMBER[mark].fullmatch, self.text),
             f"but the decimal mark there is {mark!r}. Use one mark throughout.",
         )
-        values = np.full(len(self.text), np.nan)
+        values: HostArray = np.full(len(self.text), np.nan)
         values[stored] = self.stored[stored]
         plain = "\n".join(self.text[written]).translate(numbers.TO_PYTHON[mark]).split()
         values[written] = list(map(float, plain))
         self.refuse(np.abs(values) >= LARGEST_NUMBER, "which is too large. Rescale the column.")
-        is_stray = ~self.is_number & ~self.is_gap
-        if is_stray.any():
+        if (is_stray := ~self.is_number & ~self.is_gap).any():
             values = np.where(is_stray, self.text, values)
         return pd.Series(values[self.codes], dtype=values.dtype)
 
     def refuse_units(self) -> None:
         """Amounts such as 5 kg are no categories. Unlike 1st or 4B, they share their unit."""
-        matches = np.fromiter(map(numbers.NUMBER_WITH_UNIT.fullmatch, self.text), object)
-        is_amount = matches.astype(bool)
-        if self.are_most(is_amount) and not self.are_most(self.is_number):
-            amounts = {match["number"] for match in matches[is_amount]}
-            units = {match["unit"] for match in matches[is_amount]}
-            if len(amounts) > 2 * len(units):
-                self.refuse(
-                    is_amount & ~self.is_number, f"which is not a plain number. {UNIT_ADVICE}"
-                )
+        is_amount = self.majority(numbers.NUMBER_WITH_UNIT)
+        matches = list(filter(None, map(numbers.NUMBER_WITH_UNIT.fullmatch, self.text[is_amount])))
+        if len({each["number"] for each in matches}) > 2 * len({each["unit"] for each in matches}):
+            self.refuse(
+                is_amount & ~where(numbers.is_number, self.text),
+                "which is not a plain number. Keep only the numbers in its cells, or leave the "
+                "column out with --ignore.",
+            )
 
     def as_words(self) -> pd.Series:
-        words = self.text.copy()
-        gaps = numbers.gaps_among_words(set(words[self.is_gap]), words[~self.is_gap])
-        is_gap = where(gaps.__contains__, words)
+        words, is_gap = self.text.copy(), self.is_gap.copy()
+        gaps = numbers.gaps_among_words(set(words[is_gap]), words[~is_gap])
+        is_gap[is_gap] = where(gaps.__contains__, words[is_gap])
         if is_gap.all():
             return pd.Series(np.full(len(self.codes), np.nan))
         words[is_gap] = np.nan
@@ -147,13 +170,13 @@ class Cells:
 
 
 def typed_frame(
-    columns: Mapping[str, HostArray | pd.Series],
+    columns: Mapping[str, Column],
     locate: Place,
     decimal: str | None,
     seen_marks: Iterable[str] = (),
     doubtful_marks: str = ",",
 ) -> tuple[pd.DataFrame, dict[str, str]]:
-    """Give a type to each array of cells, and collect the problems. A Series has its type already.
+    """Give each column its type, and collect the problems.
 
     A column whose own numbers do not show the decimal mark takes that of the others, including
     `seen_marks`. Failing that, a number with one of the `doubtful_marks` is a problem.

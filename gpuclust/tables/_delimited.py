@@ -5,6 +5,7 @@ import io
 import warnings
 import zlib
 from collections.abc import Iterable, Iterator
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,7 @@ import pandas as pd
 from gpuclust._text import counted
 from gpuclust.tables import _layout as layout
 from gpuclust.tables import _numbers as numbers
-from gpuclust.tables._columns import LARGEST_EXACT_INTEGER, typed_frame
+from gpuclust.tables._columns import Column, are_plain_numbers, typed_frame
 from gpuclust.tables._layout import Record
 from gpuclust.tables._records import Records, split
 from gpuclust.tables._table import Source, Table
@@ -26,11 +27,18 @@ BYTE_ORDER_MARK = "\ufeff"
 NO_MARK = "\x01"
 """As pandas' decimal mark, this lets only integers through."""
 
+UNIT_SEPARATOR = "\x1f"
+"""Stands in for a delimiter of several bytes, which pandas' fast parser does not take."""
+
 GAP_SPELLINGS = sorted({case(gap) for gap in numbers.GAPS for case in (str, str.upper)} | {"NaN"})
 
 
 def read_delimited(
-    path: Path, header: int | None, delimiter: str | None, decimal: str | None, encoding: str
+    path: Path,
+    header: int | None = None,
+    delimiter: str | None = None,
+    decimal: str | None = None,
+    encoding: str = "utf-8",
 ) -> Table:
     file = DelimitedFile(path, header, delimiter, encoding)
     sample = layout.sample_of(map(file.row, range(file.n_rows)))
@@ -45,7 +53,7 @@ def read_delimited(
     columns = dict(zip(file.names, file.columns(plain, mark), strict=True))
     frame, problems = typed_frame(columns, file.locate, decimal, marks, doubtful_marks)
     layout.refuse_totals(frame, file.locate)
-    return Table(path, frame, file, problems, layout.header_notes(file.header_line, on_line))
+    return Table(path, frame, file, problems, file.notes)
 
 
 def on_line(line: int) -> str:
@@ -55,7 +63,9 @@ def on_line(line: int) -> str:
 def decoded(path: Path, encoding: str) -> str:
     try:
         content = path.read_bytes()
-        text = (gzip.decompress(content) if path.suffix == ".gz" else content).decode(encoding)
+        text = (gzip.decompress(content) if path.suffix.lower() == ".gz" else content).decode(
+            encoding
+        )
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} cannot be unpacked: {error}.") from None
     except LookupError:
@@ -94,6 +104,8 @@ def find_delimiter(data: bytes) -> str:
 class DelimitedFile(Source):
     """The text of a file, kept so that it can be written back with nothing changed."""
 
+    is_text = True
+
     def __init__(
         self, path: Path, header: int | None, delimiter: str | None, encoding: str
     ) -> None:
@@ -103,25 +115,29 @@ class DelimitedFile(Source):
         self.lacks_last_break = not text.endswith(("\n", "\r"))
         data = text.removeprefix(BYTE_ORDER_MARK).encode() + b"\n" * self.lacks_last_break
         del text
-        self.delimiter = delimiter or find_delimiter(data)
+        self.delimiter = self.typed_delimiter = delimiter or find_delimiter(data)
+        if not self.delimiter.isascii():
+            self.delimiter = UNIT_SEPARATOR
+            data = data.replace(self.typed_delimiter.encode(), UNIT_SEPARATOR.encode())
         self.records = records = Records(data, self.delimiter)
         if not len(records.lines):
             raise ValueError(f"{path} is empty.")
-        if header is None:
-            sample = layout.sample_of(map(self.record, range(len(records.lines))))
-            header = layout.find_header(sample, on_line)
-        elif header and header not in records.lines:
-            raise layout.header_error(on_line(header), "holds no column names")
-        self.header_line, self.has_header = header, header > 0
-        self.first = int(np.searchsorted(records.lines, header, "right"))
-        self.n_rows = len(records.lines) - self.first
-        if not self.n_rows:
-            raise ValueError(f"{path} has no rows of data below line {header}.")
+        header, self.first, stop, self.notes = layout.find_extent(
+            records.lines, self.record, header, on_line
+        )
+        self.has_header, self.rows, self.n_rows = (
+            header > 0,
+            slice(self.first, stop),
+            stop - self.first,
+        )
         top = self.record(self.first - self.has_header)
         self.require_even_rows(top)
-        width = min(len(top.cells), records.widths[self.first :].max())
-        self.typed_names = top.cells[:width] if self.has_header else [""] * width
-        self.names = layout.unique_names(self.typed_names)
+        width = min(len(top.cells), records.widths[self.rows].max())
+        names = top.cells[:width] if self.has_header else [""] * width
+        self.names = layout.unique_names(map(self.as_typed, names))
+
+    def as_typed(self, text: str) -> str:
+        return text.replace(self.delimiter, self.typed_delimiter)
 
     def record(self, index: int) -> Record:
         return Record(int(self.records.lines[index]), self.records.cells(index))
@@ -130,13 +146,13 @@ class DelimitedFile(Source):
         return self.record(self.first + row)
 
     def locate(self, row: int) -> str:
-        return on_line(self.records.lines[self.first :][row])
+        return on_line(self.records.lines[self.rows][row])
 
     def require_even_rows(self, top: Record) -> None:
         """Refuse rows whose cells may have slipped. Only empty cells at the end may vary."""
-        width, widths = len(top.cells), self.records.widths[self.first :]
+        width, widths = len(top.cells), self.records.widths[self.rows]
         filled = max((index for index, cell in enumerate(top.cells, 1) if cell), default=0)
-        bare_ends = self.records.bytes[self.records.stops[self.first :] - 1] == ord(self.delimiter)
+        bare_ends = self.records.bytes[self.records.stops[self.rows] - 1] == ord(self.delimiter)
         for row in np.flatnonzero((widths < filled) | (widths - bare_ends > width)).tolist():
             line, cells = self.row(row)
             if len(cells) < filled or any(cells[width:]):
@@ -148,8 +164,8 @@ class DelimitedFile(Source):
 
     def parse(self, indices: Iterable[int], **options: Any) -> pd.DataFrame:
         with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            return pd.read_csv(
-                io.BytesIO(self.records.text_from(self.first)),
+            parsed = pd.read_csv(
+                io.BytesIO(self.records.text_of(self.rows)),
                 sep=self.delimiter,
                 names=range(len(self.names)),
                 usecols=list(indices),
@@ -159,8 +175,11 @@ class DelimitedFile(Source):
                 keep_default_na=False,
                 **options,
             )
+        if self.delimiter != self.typed_delimiter:
+            return parsed.replace(self.delimiter, self.typed_delimiter, regex=True)
+        return parsed
 
-    def columns(self, likely_numbers: list[int], mark: str) -> list[pd.Series | HostArray]:
+    def columns(self, likely_numbers: list[int], mark: str) -> list[Column]:
         """Give a Series for each column of plain numbers, and the cells of every other."""
         records, padded = self.records.padded.T
         hopeful = set(likely_numbers) - set(padded[records >= self.first].tolist())
@@ -177,33 +196,28 @@ class DelimitedFile(Source):
         plain = hopeful - failed
         return [columns[i].astype(float) if i in plain else columns[i].to_numpy() for i in indices]
 
-    def cells(self, frame: pd.DataFrame, as_text: bool) -> pd.DataFrame:
-        numeric = [] if as_text else np.flatnonzero(frame.dtypes == "float64").tolist()
+    def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
+        numeric = [] if only_text else np.flatnonzero(frame.dtypes == "float64").tolist()
         columns = {index: as_stored(frame.iloc[:, index]) for index in numeric}
         if rest := set(range(len(self.names))) - set(numeric):
-            columns |= dict(self.parse(rest, dtype=object).items())
+            columns |= dict(self.parse(rest, dtype=object, na_values=[""]).items())
         return pd.DataFrame({name: columns[index] for index, name in enumerate(self.names)})
 
     def can_extend(self, suffix: str) -> bool:
-        fits_csv = suffix == ".csv" and self.delimiter in ",;"
-        fits = fits_csv or DELIMITERS_BY_SUFFIX.get(suffix) == self.delimiter
-        return fits or suffix in {self.suffix, ".txt"} - {".gz"}
+        """CSV may have commas or semicolons. A file with the input's suffix has its delimiter."""
+        usual = ",;" if suffix == ".csv" else DELIMITERS_BY_SUFFIX.get(suffix, "")
+        return self.delimiter in usual or suffix in {self.suffix, ".txt"} - {".gz"}
 
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
         """Add a cell to the end of each row's own text, so that nothing else can change."""
-        top = self.first - self.has_header
-        data, widths = self.records.data, self.records.widths[top:]
-        added = [name] * self.has_header + np.where(labels < 0, "", labels.astype(str)).tolist()
-        stops, n_marks = self.records.stops[top:].tolist(), (widths.max() - widths + 1).tolist()
+        records = slice(self.first - self.has_header, self.rows.stop)
+        data, widths = self.records.data, self.records.widths[records]
+        added = [name] * self.has_header + ["" if each < 0 else each for each in labels.tolist()]
+        stops, n_marks = self.records.stops[records].tolist(), (widths.max() - widths + 1).tolist()
+        pieces = (
+            f"{data[start:stop].decode()}{self.delimiter * n}{cell}"
+            for start, stop, n, cell in zip([0, *stops], stops, n_marks, added, strict=False)
+        )
+        rest = data[stops[-1] : len(data) - self.lacks_last_break].decode()
         with path.open("w", encoding=self.encoding, newline="") as file:
-            file.write(self.prefix)
-            file.writelines(
-                data[start:stop].decode() + self.delimiter * n + cell
-                for start, stop, n, cell in zip([0, *stops], stops, n_marks, added, strict=False)
-            )
-            file.write(data[stops[-1] : len(data) - self.lacks_last_break].decode())
-
-
-def are_plain_numbers(column: pd.Series) -> bool:
-    values = column.to_numpy()
-    return values.dtype.kind in "if" and not (np.abs(values) >= LARGEST_EXACT_INTEGER).any()
+            file.writelines(map(self.as_typed, chain([self.prefix], pieces, [rest])))

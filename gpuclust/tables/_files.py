@@ -18,7 +18,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
     An existing file keeps its permissions, and a symbolic link stays a link.
     """
     target = Path(path).resolve()
-    draft = target.with_name(f".gpuclust-{os.urandom(6).hex()}{target.suffix}")
+    draft = target.with_name(f".gpuclust-{os.urandom(6).hex()}{Path(path).suffix}")
     try:
         draft.touch(exist_ok=False)
         if target.exists():
@@ -43,6 +43,21 @@ def require_writable(output: FilePath, source: FilePath) -> None:
         raise ValueError(f"The folder {folder} does not exist. Create it, or choose another name.")
     if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
         raise ValueError(f"There is no permission to write {output}. Choose another name.")
+
+
+@contextmanager
+def reading(
+    path: Path,
+    kind: str,
+    errors: type[Exception] | tuple[type[Exception], ...],
+    advice: str = "Save it again, or give it the suffix of its real format.",
+) -> Iterator[None]:
+    """Put a library's complaint about a file into one line."""
+    try:
+        yield
+    except errors as error:
+        cause = " ".join(str(error).split()).rstrip(".")
+        raise ValueError(f"{path} cannot be read as {kind} ({cause}). {advice}") from None
 
 
 def library(module: str, path: Path) -> ModuleType:

@@ -10,6 +10,7 @@ import numpy as np
 import pandas as pd
 
 from gpuclust.tables._numbers import is_gap, is_number, is_word, mostly_numbers
+from gpuclust_kernels.aliases import HostArray
 
 SAMPLED_RECORDS = 200
 SAMPLED_CELLS = 20_000
@@ -26,6 +27,15 @@ class Record(NamedTuple):
 
     line: int
     cells: list[str]
+
+
+class Extent(NamedTuple):
+    """The header's line or 0, the range of the records of data, and what to tell the user."""
+
+    header: int
+    first: int
+    stop: int
+    notes: list[str]
 
 
 def sample_of(records: Iterable[Record]) -> list[Record]:
@@ -59,6 +69,42 @@ def header_error(place: str, trouble: str) -> ValueError:
         f"{sentence(place)} {trouble}. Pass --header with the {unit} that names the columns, or "
         "--header 0 if none does."
     )
+
+
+def find_extent(
+    lines: HostArray, record: Callable[[int], Record], header: int | None, place: Place
+) -> Extent:
+    """Find the rows of data among the filled records, which start on `lines`."""
+    if header is None:
+        header = find_header(sample_of(map(record, range(len(lines)))), place)
+    elif header and header not in lines:
+        raise header_error(place(header), "holds no column names")
+    first = int(np.searchsorted(lines, header, "right"))
+    if first == len(lines):
+        raise ValueError(f"There are no rows of data below {place(header)}.")
+    stop, notes = first + count_above_footnotes(lines, record, first), []
+    if header != 1:
+        found = f"The column names are those on {place(header)}."
+        notes.append(found if header else "No header: the first row is read as data.")
+    if stop < len(lines):
+        notes.append(f"The text from {place(lines[stop])} on is read as footnotes.")
+    return Extent(header, first, stop, notes)
+
+
+def count_above_footnotes(lines: HostArray, record: Callable[[int], Record], first: int) -> int:
+    """Footnotes are lone texts at the end, set off from a wider table by an empty line."""
+
+    def filled(index: int) -> list[str]:
+        return list(filter(None, record(index).cells))
+
+    stop = len(lines)
+    for index in range(len(lines) - 1, first, -1):
+        if len(cells := filled(index)) > 1 or not any(map(is_word, cells)):
+            break
+        if lines[index] > lines[index - 1] + 1:
+            stop = index
+    is_wider = stop < len(lines) and len(filled(max(first - 1, 0))) > 1
+    return (stop if is_wider else len(lines)) - first
 
 
 def find_header(sample: list[Record], place: Place) -> int:
@@ -120,12 +166,6 @@ def looks_like_labels(cells: list[str]) -> bool:
     return are_years or (steps == {1} and numbers[0] in (0, 1))
 
 
-def header_notes(line: int, place: Place) -> list[str]:
-    if line == 0:
-        return ["No header: the first row is read as data."]
-    return [f"The column names are those on {place(line)}."] if line > 1 else []
-
-
 def unique_names(cells: Iterable[object]) -> list[str]:
     """Call a nameless third column "column 3", and a second "age" "age (2)"."""
     given = [str(cell).strip() or f"column {number}" for number, cell in enumerate(cells, 1)]
@@ -140,18 +180,25 @@ def unique_names(cells: Iterable[object]) -> list[str]:
 
 
 def refuse_totals(frame: pd.DataFrame, locate: Place) -> None:
-    """A last row of totals would become a cluster, and squeeze all the others together."""
-    is_labelled, is_sum = False, []
-    for _, column in frame.items():
-        last = column.iloc[-1]
-        if isinstance(last, str):
-            is_labelled |= bool(SUMMARY_LABEL.fullmatch(last)) and (column == last).sum() == 1
-        elif column.dtype == float and not np.isnan(last):
-            above = column.to_numpy()[:-1]
-            is_sum.append(
-                abs(last - np.nansum(above)) <= 1e-4 * abs(last)
-                and np.count_nonzero(above > 0) >= FEWEST_SUMMED_ROWS
-            )
-    if is_sum and (is_labelled or 2 * sum(is_sum) > len(is_sum)):
-        place = sentence(locate(len(frame) - 1))
-        raise ValueError(f"{place} looks like a total of the rows above it. Delete it.")
+    """A row of totals would become a cluster, and squeeze all the others together."""
+    columns = [column for _, column in frame.items()]
+    numeric = [column.to_numpy() for column in columns if column.dtype == "float64"]
+    is_labelled = any(
+        isinstance(last := column.iloc[-1], str)
+        and SUMMARY_LABEL.fullmatch(last)
+        and (column == last).sum() == 1
+        for column in columns
+    )
+    for row in len(frame) - 1, 0:
+        filled = [values for values in numeric if not np.isnan(values[row])]
+        n_sums = sum(is_sum_of_others(values, row) for values in filled)
+        if (is_labelled and numeric) or 2 * n_sums > len(filled):
+            place = sentence(locate(row))
+            raise ValueError(f"{place} looks like a total of the other rows. Delete it.")
+
+
+def is_sum_of_others(values: HostArray, row: int) -> bool:
+    if values[row] <= values[len(values) // 2]:
+        return False
+    is_equal = abs(np.nansum(values) - 2 * values[row]) <= 1e-4 * values[row]
+    return is_equal and np.count_nonzero(values > 0) > FEWEST_SUMMED_ROWS

@@ -1,11 +1,14 @@
 """Choose the reader for a file."""
 
+import inspect
+from collections.abc import Callable
 from pathlib import Path
 
 from gpuclust.tables._files import FilePath
 from gpuclust.tables._table import Table
 
 DECIMAL_MARKS = {"point": ".", "comma": ",", ".": ".", ",": ","}
+DELIMITER_NAMES = {"tab": "\t", r"\t": "\t", "space": " "}
 
 
 def read(
@@ -17,8 +20,58 @@ def read(
     encoding: str | None = None,
     sheet: str | int | None = None,
 ) -> Table:
-    """Read a table from a file."""
-    from gpuclust.tables._delimited import read_delimited
+    """Read a table from a file, or say what could be misread and which option settles it.
 
-    mark = decimal and DECIMAL_MARKS[decimal]
-    return read_delimited(Path(path), header, delimiter, mark, encoding or "utf-8")
+    Parameters
+    ----------
+    path
+        A workbook (.xlsx, .xlsm, .xlsb, .xls, .ods), Parquet (.parquet, .pq), SPSS data (.sav,
+        .zsav) or an array (.npy). Any other file is delimited text, packed if it ends with .gz.
+    header
+        The line or row that names the columns, counted from 1, or 0 if none does. By default it is
+        found, below any titles.
+    delimiter
+        One character, "tab" or "space". By default it is found.
+    decimal : {"point", "comma", ".", ","}, optional
+        The decimal mark of numbers that are written as text. By default the numbers must show it.
+    encoding
+        Of delimited text, by default UTF-8; or of SPSS data, which by default names its own.
+    sheet
+        Its name, or its number from 1. Needed if several sheets hold tables.
+    """
+    path = Path(path)
+    if header is not None and (type(header) is bool or header < 0):
+        raise ValueError(f"--header must be a line from 1, or 0 for none, not {header!r}.")
+    if decimal is not None and decimal not in DECIMAL_MARKS:
+        raise ValueError(f"--decimal must be point or comma, not {decimal!r}.")
+    if delimiter is not None:
+        delimiter = DELIMITER_NAMES.get(delimiter, delimiter)
+        if len(delimiter) != 1 or delimiter in '"\r\n':
+            raise ValueError(f"--delimiter must be one character, tab or space, not {delimiter!r}.")
+    options = {
+        "header": header,
+        "delimiter": delimiter,
+        "decimal": decimal and DECIMAL_MARKS[decimal],
+        "encoding": encoding,
+        "sheet": sheet,
+    }
+    given = {name: value for name, value in options.items() if value is not None}
+    reader = reader_for(path.suffix.lower())
+    if unused := given.keys() - inspect.signature(reader).parameters:
+        raise ValueError(f"--{min(unused)} does not apply to a file like {path}. Leave it out.")
+    return reader(path, **given)
+
+
+def reader_for(suffix: str) -> Callable[..., Table]:
+    from gpuclust.tables import _delimited, _stored, _workbooks
+
+    match suffix:
+        case ".xlsx" | ".xlsm" | ".xlsb" | ".xls" | ".ods":
+            return _workbooks.read_workbook
+        case ".parquet" | ".pq":
+            return _stored.read_parquet
+        case ".sav" | ".zsav":
+            return _stored.read_spss
+        case ".npy":
+            return _stored.read_array
+    return _delimited.read_delimited

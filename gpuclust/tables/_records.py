@@ -79,7 +79,7 @@ class Records:
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         quotes = quotes[firsts[np.diff(firsts, append=len(quotes)) % 2 == 1]]
         before = quotes - 1
-        indented = np.flatnonzero(self.bytes[before] == SPACE) if self.delimiter != " " else []
+        indented = np.flatnonzero((self.bytes[before] == SPACE) & (self.delimiter != " "))
         while len(indented):
             before[indented] -= 1
             indented = indented[self.bytes[before[indented]] == SPACE]
@@ -105,7 +105,7 @@ class Records:
                 raise ValueError(f"Line {line} cannot be read: a quote is never closed. Mend it.")
 
     def are_blank(self, starts: HostArray, stops: HostArray) -> HostArray:
-        blank = re.compile(rb'(?:[\s%b]|"\s*"|\xc2\xa0)*+' % re.escape(self.delimiter.encode()))
+        blank = re.compile(rb'(?:[\s\x1a%b]|"\s*"|\xc2\xa0)*+' % re.escape(self.delimiter.encode()))
         suspects = self.is_any_of(self.delimiter + '\r\n\t\x1a "\xa0', starts)
         spans = starts[suspects].tolist(), stops[suspects].tolist()
         suspects[suspects] = list(map(bool, map(blank.fullmatch, repeat(self.data), *spans)))
@@ -142,9 +142,9 @@ class Records:
         text = self.data[self.starts[record] : self.stops[record]].decode()
         return next(split([text], self.delimiter), Record(0, [text])).cells
 
-    def text_from(self, record: int) -> bytes:
-        """Join the records from this one on, without the blank ones between them."""
-        starts, ends = self.starts[record:], self.ends[record:]
+    def text_of(self, records: slice) -> bytes:
+        """Join some records, without the blank ones between them."""
+        starts, ends = self.starts[records], self.ends[records]
         skips = np.flatnonzero(starts[1:] != ends[:-1])
         runs = map(slice, starts[np.append(0, skips + 1)], ends[np.append(skips, -1)])
         return b"".join(map(memoryview(self.data).__getitem__, runs))

@@ -17,16 +17,17 @@ if TYPE_CHECKING:
 
 
 class Source:
-    """What a table remembers of its file. By default that is nothing but the frame."""
+    """What a table remembers of its file."""
 
     has_header = True
+    is_text = False
 
     def locate(self, row: int) -> str:
         return f"row {row + 1}"
 
-    def cells(self, frame: "pd.DataFrame", as_text: bool) -> "pd.DataFrame":
+    def cells(self, frame: "pd.DataFrame", only_text: bool) -> "pd.DataFrame":
         """Give the cells as the file has them, for an output that holds only text or has types."""
-        return frame
+        raise NotImplementedError
 
     def can_extend(self, suffix: str) -> bool:
         """Whether a file of this kind can be a copy of the input with one more column."""
@@ -58,10 +59,11 @@ class Table:
 
     path: Path
     frame: "pd.DataFrame" = field(repr=False)
-    _source: Source = field(default_factory=Source, repr=False)
+    _source: Source = field(repr=False)
     problems: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)
     same_unit: bool = False
+    _working_folder: Path = field(default_factory=Path.cwd, repr=False)
 
     @property
     def has_header(self) -> bool:
@@ -84,9 +86,8 @@ class Table:
         from gpuclust.tables._writing import require_format
 
         path = Path(path)
-        require_writable(path, self.path)
-        if not self._source.can_extend(path.suffix.lower()):
-            require_format(path, self.frame)
+        require_writable(path, self._working_folder / self.path)
+        require_format(path, self.frame, self._source.can_extend(path.suffix.lower()))
 
     def write(self, path: FilePath, labels: ArrayLike) -> None:
         """Write the file's cells as they were typed, and one more column.
@@ -111,4 +112,4 @@ class Table:
             if self._source.can_extend(suffix):
                 self._source.extend(draft, self.label_name, labels)
             else:
-                write_cells(draft, suffix, self, self._source, labels)
+                write_cells(draft, self._source, self.frame, self.label_name, labels)

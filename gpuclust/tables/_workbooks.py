@@ -1,0 +1,169 @@
+"""Read a sheet of an Excel or OpenDocument workbook."""
+
+import copy
+import io
+import warnings
+from functools import partial
+from pathlib import Path
+from types import NoneType
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from gpuclust._text import listed
+from gpuclust.tables import _layout as layout
+from gpuclust.tables._columns import Column, as_text, stored_column, typed_frame
+from gpuclust.tables._files import library, reading
+from gpuclust.tables._layout import Record
+from gpuclust.tables._table import Source, Table
+from gpuclust.tables._writing import as_stored
+from gpuclust_kernels.aliases import HostArray
+
+ZIP_SIGNATURE = b"PK"
+
+
+def read_workbook(
+    path: Path,
+    header: int | None = None,
+    decimal: str | None = None,
+    sheet: str | int | None = None,
+) -> Table:
+    source = Sheet(path, header, sheet)
+    columns = dict(zip(source.names, map(column_of, source.grid.T), strict=True))
+    frame, problems = typed_frame(columns, source.locate, decimal)
+    layout.refuse_totals(frame, source.locate)
+    return Table(path, frame, source, problems, source.notes)
+
+
+def column_of(cells: HostArray) -> Column:
+    kinds = set(map(type, cells))
+    if kinds <= {float, int, NoneType}:
+        return stored_column(pd.Series(cells.astype(float)))
+    if bool in kinds:  # Or True would be counted as 1.
+        return np.fromiter((str(c) if isinstance(c, bool) else c for c in cells), object)
+    return cells
+
+
+def choose_sheet(path: Path, book: Any, wanted: str | int | None) -> Any:
+    """Take the sheet that is asked for, or else the only visible one that holds a table."""
+    calamine = library("python_calamine", path)
+    sheets = [each for each in book.sheets_metadata if each.typ == calamine.SheetTypeEnum.WorkSheet]
+    names = [each.name for each in sheets]
+    load = partial(book.get_sheet_by_name, load_merged_cells=records_merges(path))
+    if wanted is not None:
+        known = {str(number): name for number, name in enumerate(names, 1)}
+        if isinstance(wanted, str):
+            known |= {name.strip().casefold(): name for name in names}
+        if (name := known.get(str(wanted).strip().casefold())) is None:
+            raise ValueError(f"There is no sheet {wanted!r}. --sheet can be {quoted(names)}.")
+        return load(name)
+    visible = [each.name for each in sheets if each.visible == calamine.SheetVisibleEnum.Visible]
+    filled = [sheet for sheet in map(load, visible) if sheet.height]
+    tables = [sheet for sheet in filled if sheet.height > 2 and sheet.width > 1] or filled
+    if len(tables) > 1:
+        names = [sheet.name for sheet in tables]
+        raise ValueError(f"{path} has tables on the sheets {quoted(names)}. Choose with --sheet.")
+    if not tables:
+        raise ValueError(f"{path} is empty.")
+    return tables[0]
+
+
+def records_merges(path: Path) -> bool:
+    return path.suffix.lower() != ".ods"
+
+
+def quoted(names: list[str]) -> str:
+    return listed(list(map(repr, names)), 20)
+
+
+def grid_of(sheet: Any, merged: list[Any], error_type: type) -> HostArray:
+    """Give the cells from the first filled row and column on, with None for the empty ones."""
+    rows = sheet.to_python(preserve_errors=True, empty_as_none=True)
+    grid = np.array(rows, object).reshape(sheet.height, sheet.width)
+    cells = grid.ravel()
+    kinds = np.fromiter(map(type, cells), object, len(cells))
+    errors, words = (np.flatnonzero(kinds == np.array(kind)) for kind in (error_type, str))
+    cells[errors] = [error.value for error in cells[errors]]
+    cells[words[~np.fromiter(map(str.strip, cells[words]), object).astype(bool)]] = None
+    for first, last in merged:
+        top, left = np.subtract(first, sheet.start)
+        if 0 <= top < sheet.height and 0 <= left < sheet.width:
+            grid[top : top + last[0] - first[0] + 1, left] = grid[top, left]
+    return grid
+
+
+class Sheet(Source):
+    """The cells of a sheet, and the workbook so that a column can be added to a copy of it.
+
+    Attributes
+    ----------
+    grid
+        The rows of data.
+    lines
+        Their numbers on the sheet.
+    """
+
+    def __init__(self, path: Path, header: int | None, wanted: str | int | None) -> None:
+        calamine = library("python_calamine", path)
+        self.path, self.content = path, path.read_bytes()
+        with reading(path, "a workbook", calamine.CalamineError):
+            book = calamine.CalamineWorkbook.from_filelike(io.BytesIO(self.content))
+            sheet = choose_sheet(path, book, wanted)
+        merged = sheet.merged_cell_ranges if records_merges(path) else []
+        self.name = sheet.name
+        grid = grid_of(sheet, merged, calamine.CellError)
+        is_filled = pd.notna(grid)
+        if not is_filled.any():
+            raise ValueError(f"The sheet {self.name!r} is empty. Choose another with --sheet.")
+        self.free_column = max([sheet.end[1], *(last[1] for _, last in merged)]) + 2
+        lines = np.flatnonzero(is_filled.any(axis=1)) + sheet.start[0] + 1
+        grid = grid[is_filled.any(axis=1)]
+
+        def record(index: int) -> Record:
+            return Record(int(lines[index]), [as_text(cell).strip() for cell in grid[index]])
+
+        extent = layout.find_extent(lines, record, header, self.on_row)
+        self.header_line, self.has_header = extent.header, extent.header > 0
+        self.notes = extent.notes
+        if len(book.sheet_names) > 1:
+            self.notes.insert(0, f"The table is that on the sheet {self.name!r}.")
+        top = extent.first - self.has_header
+        is_used = pd.notna(grid[top : extent.stop]).any(axis=0)
+        names = grid[top, is_used] if self.has_header else [None] * is_used.sum()
+        self.names = layout.unique_names(map(as_text, names))
+        self.grid = grid[extent.first : extent.stop, is_used]
+        self.lines = lines[extent.first : extent.stop]
+
+    def on_row(self, line: int) -> str:
+        return f"row {line} of sheet {self.name!r}"
+
+    def locate(self, row: int) -> str:
+        return self.on_row(self.lines[row])
+
+    def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
+        def typed(name: str, cells: HostArray) -> pd.Series:
+            if frame[name].dtype.kind in "fM":
+                return as_stored(frame[name])
+            return pd.Series(cells, dtype=object)
+
+        return pd.DataFrame({n: typed(n, c) for n, c in zip(self.names, self.grid.T, strict=True)})
+
+    def can_extend(self, suffix: str) -> bool:
+        is_office_xml = self.path.suffix.lower() in (".xlsx", ".xlsm")
+        return suffix == ".xlsx" and is_office_xml and self.content.startswith(ZIP_SIGNATURE)
+
+    def extend(self, path: Path, name: str, labels: HostArray) -> None:
+        """Keep the formats, titles and other sheets. A formula is replaced by its result.
+
+        Kept as a formula it would lose that result, and look empty to all but a spreadsheet.
+        """
+        with warnings.catch_warnings(action="ignore"):
+            book = library("openpyxl", path).load_workbook(io.BytesIO(self.content), data_only=True)
+        sheet = book[self.name]
+        if self.has_header:
+            cell = sheet.cell(self.header_line, self.free_column, name)
+            cell.font = copy.copy(sheet.cell(self.header_line, self.free_column - 1).font)
+        for row in np.flatnonzero(labels >= 0):
+            sheet.cell(int(self.lines[row]), self.free_column, int(labels[row]))
+        book.save(path)

@@ -1,6 +1,6 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
-from gpuclust import distance, features, hierarchy, mixed, partition, prepare, validate
+from gpuclust import distance, features, hierarchy, mixed, partition, plot, prepare, validate
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
@@ -22,6 +22,7 @@ __all__ = [
     "pairs_within",
     "partition",
     "pdist",
+    "plot",
     "prepare",
     "silhouette",
     "silhouette_samples",

@@ -1,0 +1,177 @@
+"""Lay rows out in the plane, and draw their clusters there."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from gpuclust._inputs import as_observations, on_callers_device
+from gpuclust._labels import Grouping, as_grouping
+from gpuclust._measures import MetricChoice, naming_bad_pairs, numpy_seconds
+from gpuclust.hierarchy._request import read_source
+from gpuclust.partition._centres import members_of
+from gpuclust.plot._drawing import (
+    BADGE_LETTERS,
+    badge,
+    keep_spines,
+    legend_entry,
+    open_axes,
+    size_in_letters,
+)
+from gpuclust.plot.colors import N_COLORS, colors_of
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.selection import BackendChoice, get_backend
+from gpuclust_kernels.sources import Matrix, Rows, Source
+
+if TYPE_CHECKING:
+    from matplotlib.axes import Axes
+
+N_LANDMARKS = 250
+MOST_COLUMNS_FOR_PCA = 1000
+ROWS_PER_BAND = 8192
+MOST_VECTOR_POINTS = 10_000
+
+
+class Projection(NamedTuple):
+    """What `project` found.
+
+    Attributes
+    ----------
+    points
+        Two coordinates for each row.
+    shares
+        How much of the spread each of the two axes shows.
+    method
+        "principal components" or "classical scaling".
+    """
+
+    points: HostArray
+    shares: HostArray
+    method: str
+
+
+@on_callers_device
+def project(
+    X: ArrayLike,
+    metric: MetricChoice | None = None,
+    *,
+    backend: BackendChoice = "auto",
+    **params: Any,
+) -> Projection:
+    """Place the rows in the plane so that it shows as much of their distances as it can.
+
+    Euclidean rows of up to 1,000 columns get their first two principal components. Anything
+    else gets classical scaling: exact up to 250 rows, and beyond that from each row's distances
+    to 250 seeded landmarks, after de Silva and Tenenbaum.
+
+    Parameters
+    ----------
+    X, metric, backend, **params
+        Observations or distances and how to measure them, as for `linkage`.
+    """
+    source = read_source(X, metric, params, "X")
+    if (
+        isinstance(source, Rows)
+        and source.geometry
+        and source.measure.metric.name == "euclidean"
+        and source.n_columns <= MOST_COLUMNS_FOR_PCA
+    ):
+        return principal_components(to_host(source.blocks[0]), np.sqrt(source.gap_weights()))
+    with naming_bad_pairs(source):
+        return landmark_scaling(source, backend)
+
+
+def principal_components(X: HostArray, scales: HostArray) -> Projection:
+    centred = np.subtract(X, X[0], dtype=np.float64)
+    centred -= centred.mean(axis=0)
+    centred *= scales
+    axes, _, shares = leading_axes(centred.T @ centred)
+    return Projection(centred @ axes, shares, "principal components")
+
+
+def landmark_scaling(source: Source, backend: BackendChoice) -> Projection:
+    n = len(source)
+    landmarks = np.sort(np.random.default_rng(0).choice(n, min(n, N_LANDMARKS), replace=False))
+    cells, width = (
+        (source.values, 1) if isinstance(source, Matrix) else (source.blocks[0], source.n_columns)
+    )
+    engine = get_backend(backend, cells, numpy_seconds(n * len(landmarks), width))
+    loaded = engine.load(source)
+
+    def squares(rows: HostArray) -> HostArray:
+        distances = to_host(engine.distances_between(loaded, rows, landmarks))
+        return np.where(rows[:, None] == landmarks, 0, np.square(distances, dtype=np.float64))
+
+    among = squares(landmarks)
+    means = among.mean(axis=0)
+    axes, variances, shares = leading_axes((means + means[:, None] - means.mean() - among) / 2)
+    axes = np.divide(axes, 2 * np.sqrt(variances), np.zeros_like(axes), where=variances > 0)
+    bands = (np.arange(band.start, band.stop) for band in spans(n, ROWS_PER_BAND))
+    points = np.concatenate([(means - squares(rows)) @ axes for rows in bands])
+    return Projection(points, shares, "classical scaling")
+
+
+def leading_axes(products: HostArray) -> tuple[HostArray, HostArray, HostArray]:
+    """The first two eigenvectors, their values, and those as shares. Absent ones are 0."""
+    values, vectors = np.linalg.eigh(products)
+    values = np.where(values > 1e-12 * values[-1], values, 0)
+    first = np.append(values[::-1], 0)[:2]
+    axes = np.pad(vectors[:, :-3:-1], ((0, 0), (0, 1)))[:, :2] * (first > 0)
+    # LAPACK's choice of signs differs between builds.
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])
+    return axes * signs, first, first / (values.sum() or 1)
+
+
+def cluster_map(
+    points: Projection | ArrayLike, labels: ArrayLike, *, ax: Axes | None = None
+) -> Axes:
+    """Draw the rows as dots in their clusters' colours, and name the clusters at their medians.
+
+    Parameters
+    ----------
+    points : Projection, or array_like of shape (n_rows, 2)
+        What `project` returned, or any other coordinates.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster.
+    ax : matplotlib.axes.Axes, optional
+        Where to draw. By default in a new pyplot figure.
+    """
+    given = points.points if isinstance(points, Projection) else points
+    xy = to_host(as_observations(given, "points"))
+    if xy.shape[1] != 2:
+        raise ValueError(f"points must have 2 columns, but has {xy.shape[1]}. Pass project(X).")
+    grouping = as_grouping(labels, len(xy))
+    colors, members = colors_of(grouping.names), members_of(grouping.codes, len(grouping.sizes))
+    ax, size = open_axes(ax), float(np.clip(25 / len(xy) ** 0.27, 1.2, 6))
+    style: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": 0.7}
+    style |= {"rasterized": len(xy) > MOST_VECTOR_POINTS}
+    # Clusters take turns, or the last one drawn would hide those that it overlaps.
+    n_turns = int(np.clip(min(len(xy) // 500, N_COLORS // len(colors)), 1, 8))
+    for turn in range(n_turns):
+        for code, (rows, color) in enumerate(zip(members, colors, strict=True)):
+            label = None if turn else legend_entry(grouping.names[code])
+            ax.plot(*xy[rows[turn::n_turns]].T, "o", color=color, label=label, **style)
+    name_clusters(ax, xy, grouping, members)
+    ax.set_aspect("equal", adjustable="datalim")
+    if isinstance(points, Projection):
+        ax.set_xlabel(f"first axis, {points.shares[0]:.0%} of the spread")
+        ax.set_ylabel(f"second axis, {points.shares[1]:.0%}")
+    keep_spines(ax, "left", "bottom")
+    return ax
+
+
+def name_clusters(ax: Axes, xy: HostArray, grouping: Grouping, members: list[HostArray]) -> None:
+    """The largest clusters come first, and a name that would cover another is left out."""
+    room = BADGE_LETTERS * (np.ptp(xy, axis=0) / size_in_letters(ax)).max()
+    colors, taken = colors_of(grouping.names), np.empty((0, 2))
+    for code in np.argsort(-grouping.sizes, kind="stable")[:N_COLORS]:
+        low, middle, high = np.quantile(xy[members[code]], [0.1, 0.5, 0.9], axis=0)
+        if (high - low).max() < room:  # The name would hide the whole cluster.
+            middle[1] = high[1] + 0.7 * room
+        if (np.abs(taken - middle).max(axis=1) >= room).all():
+            taken = np.vstack([taken, middle])
+            badge(ax, middle[0], middle[1], grouping.names[code], colors[code])
+    ax.update_datalim(taken + room / 2)

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._columns import bands_in_cache, from_cells, in_order_of, read_columns
+from gpuclust._columns import Column, bands_in_cache, from_cells, in_order_of, read_columns
 from gpuclust._inputs import as_array, is_frame, like_input
 from gpuclust._schema import Feature, Schema, by_column
 from gpuclust_kernels.aliases import Array, HostArray
@@ -76,8 +76,13 @@ class Coded:
         types[(types == "numeric") & is_free & has_both & has_no_other & ~self.are_times] = "binary"
         return types
 
-    def beside(self, values: Any, name: str) -> HostArray:
+    def beside(self, values: Any, name: str, fitted: Feature | None = None) -> HostArray:
         """Read a number or a time for each of the table's rows."""
+        column = self.column_beside(values, name)
+        codes = (fitted or Feature.fit([column], "numeric")).encode([column])
+        return checked_numbers(codes, name, self.columns.shape[1:])
+
+    def column_beside(self, values: Any, name: str) -> Column:
         cells, shape = to_host(as_array(values, name)), self.columns.shape[1:]
         if cells.shape != shape:
             raise ValueError(f"{name} must have shape {shape}, but has shape {cells.shape}.")
@@ -86,8 +91,7 @@ class Coded:
         column = from_cells(name, cells)
         if column.type in (None, "nominal"):
             raise TypeError(f"{name} must hold numbers or dates, but has text. Convert it first.")
-        codes = Feature.fit([column], "numeric").encode([column])
-        return checked_numbers(codes, name, shape)
+        return column
 
     def refuse(self, faults: Array, problem: str, remedy: str) -> None:
         """Name the first of the marked columns, or of the marked cells."""
@@ -101,14 +105,25 @@ class Coded:
         cells = {j: values.astype(self.dtype, copy=False) for j, values in columns.items()}
         return self.with_cells(cells)
 
-    def with_sources(self, sources: Mapping[int, HostArray]) -> Any:
-        """Copy the table, taking some columns' cells from other rows."""
-        if is_frame(self.table):
-            series = (self.table[name] for name in self.names)
-            columns = [getattr(each, "array", each) for each in series]  # Without pandas' index.
-        else:
-            columns = [column.cells for column in read_columns(self.table, "table")]
-        return self.with_cells({j: columns[j][rows] for j, rows in sources.items()})
+    def with_sources(self, sources: Mapping[int, HostArray], donors: Coded) -> Any:
+        """Copy the table, taking some columns' cells from other rows.
+
+        Rows are numbered through the donors' table, and then through this one.
+        """
+        is_native = is_frame(self.table) and type(self.table) is type(donors.table)
+        given, own = donors.cells(is_native), self.cells(is_native)
+        cells = {}
+        for j, rows in sources.items():
+            # A column of nothing but gaps has no dtype worth keeping.
+            is_blank = np.isnan(self.columns[j]).all()
+            pool = given[j] if is_blank else end_to_end(given[j], own[j])
+            cells[j] = getattr(pool, "array", pool)[rows]  # Without pandas' index.
+        return self.with_cells(cells)
+
+    def cells(self, as_series: bool) -> list[Any]:
+        if as_series:
+            return [self.table[name] for name in self.table.columns]
+        return [column.cells for column in read_columns(self.table, "table")]
 
     def with_cells(self, cells: Mapping[int, Any]) -> Any:
         if hasattr(self.table, "iloc"):
@@ -133,6 +148,20 @@ class Coded:
         for band in bands_in_cache(*array.shape):
             array[band] = np.transpose([column[band] for column in columns])
         return like_input(array, self.table)
+
+
+def end_to_end(first: Any, second: Any) -> Any:
+    """Join two columns of one library, in a dtype that holds both."""
+    if isinstance(first, np.ndarray):
+        return np.concatenate([first, second])
+    if hasattr(first, "iloc"):
+        import pandas
+
+        return pandas.concat([first, second], ignore_index=True)
+    import polars
+
+    frames = [series.to_frame("cells") for series in (first, second)]
+    return polars.concat(frames, how="vertical_relaxed").to_series()
 
 
 def observed(column: HostArray) -> HostArray:

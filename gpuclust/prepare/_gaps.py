@@ -1,5 +1,7 @@
 """What the imputations share."""
 
+from typing import Any
+
 import numpy as np
 
 from gpuclust._coded import Coded
@@ -10,6 +12,25 @@ def gaps_of(coded: Coded) -> HostArray:
     gaps = np.isnan(coded.columns)
     coded.refuse(gaps.all(axis=1), "has no values to fill its gaps from", "Drop it.")
     return gaps
+
+
+def number_columns(coded: Coded, types: Any) -> HostArray:
+    """Mark the columns that a least-squares prediction can fill."""
+    return (coded.types(types) == "numeric") & ~coded.are_times
+
+
+def numeric_gaps(coded: Coded, is_number: HostArray) -> HostArray:
+    gaps = np.isnan(coded.columns)
+    problem = "holds categories, zeros and ones or times, and has a gap"
+    remedy = "Use impute_nearest, or declare it numeric with types if fractions make sense there."
+    coded.refuse(gaps & ~is_number[:, None], problem, remedy)
+    return gaps
+
+
+def with_predictions(coded: Coded, gaps: HostArray, filled: HostArray) -> Any:
+    fits = np.abs(filled) <= np.finfo(coded.dtype).max
+    coded.refuse(~fits, "has a prediction that overflows", "Rescale it first.")
+    return coded.with_numbers({j: filled[j] for j in np.flatnonzero(gaps.any(axis=1)).tolist()})
 
 
 def by_pattern(marks: HostArray) -> tuple[HostArray, list[HostArray]]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from copy import deepcopy
 from typing import Any
 
 import numpy as np
@@ -43,47 +44,79 @@ def impute_nearest(
     DataFrame or array
         A copy of the table without gaps.
     """
-    coded = Coded.fit(table, types)
-    gaps, types = gaps_of(coded), coded.types(types)
-    (n_columns, n_rows), n_gaps, done = gaps.shape, int(gaps.sum()), 0
-    if not n_gaps:
-        return coded.with_sources({})
-    engine = get_backend(backend, None, numpy_seconds(n_gaps * n_rows, 2 * n_columns))
-    # Two rows are comparable if one has a telling cell where the other has any.
-    telling = ~gaps & ~((types == "asymmetric")[:, None] & (coded.columns == 0))
-    if (blank := np.flatnonzero(~telling.any(axis=0))).size:
-        raise ValueError(f"Row {blank[0]} has no feature to find its nearest row by. Drop it.")
-    rows = engine.load(comparable_rows(coded, types))
-    offers, wants = np.vstack([~gaps, telling]), np.vstack([telling, ~gaps])
-    sources = {j: np.arange(n_rows) for j in np.flatnonzero(gaps.any(axis=1)).tolist()}
-    with ProgressBar(progress, "nearest rows") as report:
-        for j, source in sources.items():
-            for takers, donors in with_comparable_donors(gaps[j], wants, offers):
-                if not len(donors):
-                    raise ValueError(
-                        f"No row that has column {coded.names[j]!r} shares a feature with row "
-                        f"{takers[0]}. Drop that row, or fill it in another way."
-                    )
-                nearest = engine.nearest(rows.take(takers), rows.take(donors))[1]
-                source[takers] = donors[to_host(nearest)]
-                report(done := done + len(takers), n_gaps)
-    return coded.with_sources(sources)
+    donors = Donors(Coded.fit(table, types), types)
+    return donors.fill(donors.coded, backend, progress)
 
 
-def comparable_rows(coded: Coded, types: HostArray) -> Rows:
-    if (types == "numeric").all():
-        return read_rows(
-            z_scores(coded.columns)[0].T, "euclidean", {"missing": "pairwise"}, "table"
-        )
-    kinds = np.where(types == "ordinal", "numeric", types)  # The codes are ranks already.
-    return read_rows(coded.columns.T, "gower", {"types": kinds.tolist()}, "table")
+def fit_nearest(table: Any, *, types: Any = None) -> "Donors":
+    """Keep a copy of a table, whose rows then fill the gaps of new ones as in `impute_nearest`."""
+    return Donors(Coded.fit(deepcopy(table), types), types)
+
+
+class Donors:
+    """The rows that cells are taken from, with the scales that rows are compared on."""
+
+    def __init__(self, coded: Coded, types: Any) -> None:
+        self.coded, self.types, self.has = coded, coded.types(types), ~gaps_of(coded)
+
+    def transform(
+        self, table: Any, *, backend: BackendChoice = "auto", progress: ProgressChoice = None
+    ) -> Any:
+        """Fill the gaps of new rows from the fitted rows, and never from one another."""
+        return self.fill(Coded.like(self.coded.schema, table), backend, progress)
+
+    def fill(self, coded: Coded, backend: BackendChoice, progress: ProgressChoice) -> Any:
+        gaps, (n_columns, n_donors) = np.isnan(coded.columns), self.has.shape
+        n_gaps, done = int(gaps.sum()), 0
+        if not n_gaps:
+            return coded.with_cells({})
+        engine = get_backend(backend, None, numpy_seconds(n_gaps * n_donors, 2 * n_columns))
+        # Two rows are comparable if one has a telling cell where the other has any.
+        wants = np.vstack([self.telling(coded), ~gaps])
+        offers = np.vstack([self.has, self.telling(self.coded)])
+        givers, rows = map(engine.load, self.comparable_rows(coded))
+        own_rows = n_donors + np.arange(gaps.shape[1])
+        sources = {j: own_rows.copy() for j in np.flatnonzero(gaps.any(axis=1)).tolist()}
+        with ProgressBar(progress, "nearest rows") as report:
+            for j, source in sources.items():
+                for takers, donors in with_comparable_donors(gaps[j], self.has[j], wants, offers):
+                    if not len(donors):
+                        raise ValueError(
+                            f"No row that has column {coded.names[j]!r} shares a feature with row "
+                            f"{takers[0]}. Drop that row, or fill it in another way."
+                        )
+                    nearest = engine.nearest(rows.take(takers), givers.take(donors))[1]
+                    source[takers] = donors[to_host(nearest)]
+                    report(done := done + len(takers), n_gaps)
+        return coded.with_sources(sources, self.coded)
+
+    def telling(self, coded: Coded) -> HostArray:
+        is_absent = (self.types == "asymmetric")[:, None] & (coded.columns == 0)
+        telling = ~np.isnan(coded.columns) & ~is_absent
+        if (blank := np.flatnonzero(~telling.any(axis=0))).size:
+            raise ValueError(f"Row {blank[0]} has no feature to find its nearest row by. Drop it.")
+        return telling
+
+    def comparable_rows(self, coded: Coded) -> tuple[Rows, Rows]:
+        """The donors, and the rows of a table under the same fit."""
+        columns = coded.columns
+        if (self.types == "numeric").all():
+            scores, means, deviations = z_scores(self.coded.columns)
+            donors = read_rows(scores.T, "euclidean", {"missing": "pairwise"}, "table")
+            columns = (columns - means[:, None]) / deviations[:, None]
+        else:
+            kinds = np.where(self.types == "ordinal", "numeric", self.types)  # Codes are ranks.
+            donors = read_rows(self.coded.columns.T, "gower", {"types": kinds.tolist()}, "table")
+        if coded is self.coded:
+            return donors, donors
+        return donors, read_rows(columns.T, donors.measure, {}, "table")
 
 
 def with_comparable_donors(
-    lacks: HostArray, wants: HostArray, offers: HostArray
+    lacks: HostArray, has: HostArray, wants: HostArray, offers: HostArray
 ) -> Iterator[tuple[HostArray, HostArray]]:
     """Group the rows that lack a feature by the donors that they can be compared with."""
-    takers, donors = np.flatnonzero(lacks), np.flatnonzero(~lacks)
+    takers, donors = np.flatnonzero(lacks), np.flatnonzero(has)
     offered, donor_groups = by_pattern(offers[:, donors])
     wanted, taker_groups = by_pattern(wants[:, takers])
     by_strangers = defaultdict(list)

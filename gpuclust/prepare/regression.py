@@ -1,60 +1,23 @@
-"""Fill gaps with least-squares predictions: from time, or from the other features."""
+"""Fill gaps with least-squares predictions from the other features."""
 
 from typing import Any
 
 import numpy as np
 
 from gpuclust._coded import Coded, z_scores
-from gpuclust._inputs import as_array, as_count, is_frame, like_input
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust._text import counted
-from gpuclust.prepare._gaps import by_pattern, gaps_of
+from gpuclust.prepare._gaps import (
+    by_pattern,
+    gaps_of,
+    number_columns,
+    numeric_gaps,
+    with_predictions,
+)
 from gpuclust_kernels.aliases import HostArray
 
 COLLINEAR = 1e-11
 """A combination of predictors is constant if it varies by less than this share of their size."""
-
-
-def impute_trend(table: Any, times: Any = None, *, degree: int = 1, types: Any = None) -> Any:
-    """Fill each column's gaps from a polynomial in time that is fitted to its observed values.
-
-    Parameters
-    ----------
-    table : pandas or Polars DataFrame, or array_like of shape (n_times, n_series)
-        A series in each column, or a single 1-D series. Only numeric columns may have gaps.
-    times : array_like of shape (n_times,), optional
-        Each row's time, as a number or a date. By default the rows are evenly spaced.
-    degree : int, default 1
-        The polynomial's degree. A column needs values at degree + 1 distinct times.
-    types : str, list or dict, optional
-        As for `standardise`.
-
-    Returns
-    -------
-    DataFrame or array
-        A copy of the table without gaps. A single series comes back as an array.
-    """
-    if not is_frame(table) and (series := as_array(table, "table")).ndim == 1:
-        filled = impute_trend(series[:, None], times, degree=degree, types=types)
-        return like_input(filled[:, 0], table)
-    degree, coded = as_count(degree, "degree", lowest=0), Coded.fit(table, types)
-    gaps = numeric_gaps(coded, types)
-    n_rows = gaps.shape[1]
-    times = np.arange(n_rows) if times is None else coded.beside(times, "times")
-    filled = coded.columns.copy()
-    for j in np.flatnonzero(gaps.any(axis=1)):
-        known = times[~gaps[j]]
-        if (n_times := len(np.unique(known))) <= degree:
-            raise ValueError(
-                f"Column {coded.names[j]!r} has values at {counted(n_times, 'distinct time')}, "
-                f"but a trend of degree {degree} needs {degree + 1}. Lower the degree."
-            )
-        start, span = known.min(), np.ptp(known) or 1.0
-        trend = np.polynomial.Chebyshev.fit(
-            (known - start) / span, filled[j, ~gaps[j]], degree, (0, 1)
-        )
-        filled[j, gaps[j]] = trend((times[gaps[j]] - start) / span)
-    return with_predictions(coded, gaps, filled)
 
 
 def impute_regression(table: Any, *, types: Any = None, progress: ProgressChoice = None) -> Any:
@@ -78,32 +41,57 @@ def impute_regression(table: Any, *, types: Any = None, progress: ProgressChoice
         A copy of the table without gaps.
     """
     coded = Coded.fit(table, types)
-    gaps, filled = numeric_gaps(coded, types), coded.columns.copy()
-    scores, means, deviations = z_scores(coded.columns)
-    patterns, groups = by_pattern(gaps)
-    n_rows = np.array([len(rows) for rows in groups])
-    # A triangular factor stands for its rows in every least-squares problem, and is shorter.
-    design = np.vstack([np.nan_to_num(scores), np.ones(gaps.shape[1])])
-    factors = [np.linalg.qr(design[:, rows].T, mode="r") for rows in groups]
-    can_predict = coded.types(types) != "nominal"
-    with ProgressBar(progress, "regression") as report:
-        for done, (lacks, rows) in enumerate(zip(patterns.T, groups, strict=True), 1):
-            predictors = np.flatnonzero(can_predict & ~lacks)
-            have_predictors = ~patterns[predictors].any(axis=0)
-            for j in np.flatnonzero(lacks).tolist():
-                usable = np.flatnonzero(have_predictors & ~patterns[j])
-                if (n_usable := n_rows[usable].sum()) <= len(predictors):
-                    raise ValueError(
-                        f"Column {coded.names[j]!r} at row {rows[0]} needs a regression with "
-                        f"{len(predictors) + 1} coefficients, but has {counted(n_usable, 'row')} "
-                        "complete enough to fit it. Drop columns, or use impute_nearest."
-                    )
-                sample = np.vstack([factors[each] for each in usable])
-                intercept, slopes = fit_line(sample, predictors, j, deviations[predictors])
-                predicted = intercept + slopes @ scores[predictors[:, None], rows]
-                filled[j, rows] = means[j] + deviations[j] * predicted
-            report(done, len(groups))
-    return with_predictions(coded, gaps, filled)
+    return Regressions(coded, types).fill(coded, progress)
+
+
+def fit_regression(table: Any, *, types: Any = None) -> "Regressions":
+    """Sum up a table for regressions that fill the gaps of new rows as in `impute_regression`."""
+    return Regressions(Coded.fit(table, types), types)
+
+
+class Regressions:
+    """All that a regression on any of a table's features needs, for each pattern of its gaps."""
+
+    def __init__(self, coded: Coded, types: Any) -> None:
+        self.patterns, groups = by_pattern(gaps_of(coded))
+        self.schema, self.n_rows = coded.schema, np.array([len(rows) for rows in groups])
+        self.is_number = number_columns(coded, types)
+        self.can_predict = coded.types(types) != "nominal"
+        scores, self.means, self.deviations = z_scores(coded.columns)
+        # A triangular factor stands for its rows in every least-squares problem, and is shorter.
+        design = np.vstack([np.nan_to_num(scores), np.ones(scores.shape[1])])
+        self.factors = [np.linalg.qr(design[:, rows].T, mode="r") for rows in groups]
+
+    def transform(self, table: Any, *, progress: ProgressChoice = None) -> Any:
+        """Fill the gaps of new rows, with regressions on the fitted rows alone."""
+        return self.fill(Coded.like(self.schema, table), progress)
+
+    def fill(self, coded: Coded, progress: ProgressChoice) -> Any:
+        gaps, filled = numeric_gaps(coded, self.is_number), coded.columns.copy()
+        if not gaps.any():
+            return coded.with_cells({})
+        means, deviations = self.means, self.deviations
+        scores = (coded.columns - means[:, None]) / deviations[:, None]
+        patterns, groups = by_pattern(gaps)
+        with ProgressBar(progress, "regression") as report:
+            for done, (lacks, rows) in enumerate(zip(patterns.T, groups, strict=True), 1):
+                predictors = np.flatnonzero(self.can_predict & ~lacks)
+                have_predictors = ~self.patterns[predictors].any(axis=0)
+                for j in np.flatnonzero(lacks).tolist():
+                    usable = np.flatnonzero(have_predictors & ~self.patterns[j])
+                    if (n_usable := self.n_rows[usable].sum()) <= len(predictors):
+                        raise ValueError(
+                            f"Column {coded.names[j]!r} at row {rows[0]} needs a regression with "
+                            f"{len(predictors) + 1} coefficients, but has "
+                            f"{counted(n_usable, 'row')} complete enough to fit it. Drop columns, "
+                            "or use impute_nearest."
+                        )
+                    sample = np.vstack([self.factors[each] for each in usable])
+                    intercept, slopes = fit_line(sample, predictors, j, deviations[predictors])
+                    predicted = intercept + slopes @ scores[predictors[:, None], rows]
+                    filled[j, rows] = means[j] + deviations[j] * predicted
+                report(done, len(groups))
+        return with_predictions(coded, gaps, filled)
 
 
 def fit_line(
@@ -119,18 +107,3 @@ def fit_line(
         free = np.where(np.abs(right[~varies]) > COLLINEAR, right[~varies], 0).T
         slopes -= free @ np.linalg.lstsq(free / units[:, None], slopes / units)[0]
     return y_mean - slopes @ x_means, slopes
-
-
-def numeric_gaps(coded: Coded, types: Any) -> HostArray:
-    gaps = gaps_of(coded)
-    is_number = (coded.types(types) == "numeric") & ~coded.are_times
-    problem = "holds categories, zeros and ones or times, and has a gap"
-    remedy = "Use impute_nearest, or declare it numeric with types if fractions make sense there."
-    coded.refuse(gaps & ~is_number[:, None], problem, remedy)
-    return gaps
-
-
-def with_predictions(coded: Coded, gaps: HostArray, filled: HostArray) -> Any:
-    fits = np.abs(filled) <= np.finfo(coded.dtype).max
-    coded.refuse(~fits, "has a prediction that overflows", "Rescale it first.")
-    return coded.with_numbers({j: filled[j] for j in np.flatnonzero(gaps.any(axis=1)).tolist()})

@@ -3,7 +3,7 @@
 import math
 import warnings
 from collections.abc import Callable, Container, Hashable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -60,6 +60,17 @@ class Scaling:
         """Scale new rows with the centres and scales of the fit."""
         return scaled(Coded.like(self._schema, table), self.centres, self.scales, self.unchanged)
 
+    def inverse_transform(self, table: Any) -> Any:
+        """Bring scaled rows, such as leaders, back to their units. Times come back as seconds."""
+        features = (
+            replace(each, origin=None) if each.name not in self.unchanged else each
+            for each in self._schema.features
+        )
+        coded = Coded.like(replace(self._schema, features=tuple(features)), table)
+        with np.errstate(over="ignore"):
+            columns = coded.columns * self.scales[:, None] + self.centres[:, None]
+        return with_changes(coded, columns, self.unchanged)
+
 
 def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
     """Give each numeric column the mean 0 and the standard deviation 1.
@@ -115,7 +126,8 @@ def fit_scaling(coded: Coded, declared: Any, rule: Rule, base: str | None = None
             centres[j], scales[j] = rule(observed(coded.columns[j]))
     coded.refuse(~np.isfinite(scales), "overflows", "Divide it by a large number first.")
     if base is not None:
-        coded.refuse(scales <= 0, f"has a {base} of 0 or less", "Standardise or unitarise instead.")
+        remedy = "Negative values in data, or all zeros, call for standardise or unitarise."
+        coded.refuse(scales <= 0, f"has a {base} of 0 or less", remedy)
     if constant := [repr(names[j]) for j in np.flatnonzero(scales == 0)]:
         warnings.warn(f"Constant columns become zeros: {listed(constant)}.", stacklevel=3)
     unchanged = {names[j]: types[j] for j in np.flatnonzero(~is_numeric)}
@@ -129,6 +141,11 @@ def scaled(
     columns = coded.columns - centres[:, None]
     with np.errstate(over="ignore"):
         columns /= np.where(scales > 0, scales, np.inf)[:, None]
+    return with_changes(coded, columns, unchanged)
+
+
+def with_changes(coded: Coded, columns: HostArray, unchanged: Container[Hashable]) -> Any:
+    with np.errstate(over="ignore"):
         columns = columns.astype(coded.dtype, copy=False)
     coded.refuse(np.isinf(columns), "overflows", "Rescale it first.")
     changed = (j for j, name in enumerate(coded.names) if name not in unchanged)

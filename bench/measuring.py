@@ -48,7 +48,8 @@ def measure(
 
     def work(results: Connection) -> None:
         try:
-            timing, answer = repeat(contender, module, data, compiles, patience)
+            with contender.setting(module, data) as ready:
+                timing, answer = repeat(contender, module, ready, compiles, patience)
             with answer_file.open("wb") as file:
                 pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
         except Exception as error:

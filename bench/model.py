@@ -1,6 +1,7 @@
 """What a benchmark case is made of."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -50,12 +51,15 @@ class Contender:
         `(module, data) -> answer`, where `module` is the imported module named here.
     max_runs
         A bound on the repeats, for calls that change as a process warms up.
+    setting
+        `(module, data) -> context`, entered before the clock starts. `run` gets its value as data.
     """
 
     name: str
     module: str
     run: Callable[[Any, Any], Any]
     max_runs: int = 1000
+    setting: Callable[[Any, Any], AbstractContextManager[Any]] = lambda _, data: nullcontext(data)
 
 
 class Agreement(NamedTuple):

@@ -10,7 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._inputs import as_array, is_frame, like_input, require_table_shape
+from gpuclust._inputs import as_array, is_frame, like_input, refuse_dask, require_table_shape
 from gpuclust._text import listed
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
@@ -92,6 +92,7 @@ def cells_of(table: Any, name: str) -> HostArray:
 
 def read_columns(table: Any, name: str) -> list[Column]:
     """Columns without names are named by their positions."""
+    refuse_dask(table, name)
     if not is_frame(table):
         array = cells_of(table, name)
         require_table_shape(array.shape, name)

@@ -21,6 +21,21 @@ Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
 
+class NonFiniteCellError(ValueError):
+    """A cell is NaN or infinite. Callers that read a table in blocks correct `row`."""
+
+    def __init__(self, name: str, value: float, row: int, column: Any, remedy: str) -> None:
+        super().__init__(name, value, row, column, remedy)
+        self.row = row
+
+    def __str__(self) -> str:
+        name, value, _, column, remedy = self.args
+        return (
+            f"{name} has {value} at row {self.row}, column {column}. Fill in or drop "
+            f"missing and infinite values first{remedy if math.isnan(value) else ''}."
+        )
+
+
 def on_callers_device(function: Callable[Arguments, Result]) -> Callable[Arguments, Result]:
     """Run a public function on the device and in the stream of its first GPU array, if any."""
 
@@ -42,6 +57,7 @@ def as_array(data: Any, name: str) -> Array:
     """View data as a NumPy or CuPy array, or as it is if it is a strict array API one."""
     if type(data) is np.ndarray:
         return data
+    refuse_dask(data, name)
     if is_frame(data):
         return frame_as_array(data)
     if is_torch_array(data):
@@ -62,6 +78,19 @@ def as_array(data: Any, name: str) -> Array:
         return to_host(data)
     except ValueError as error:
         raise ValueError(f"{name} must have the same number of values in every row.") from error
+
+
+def is_dask(data: Any) -> bool:
+    return type(data).__module__.partition(".")[0] in ("dask", "dask_cudf")
+
+
+def refuse_dask(data: Any, name: str) -> None:
+    """NumPy would load all of it without a word."""
+    if is_dask(data):
+        raise TypeError(
+            f"{name} is a Dask collection, which is not supported here. Pass {name}.compute() if "
+            "that fits in memory, or else a sample."
+        )
 
 
 def is_frame(data: Any) -> bool:
@@ -139,10 +168,7 @@ def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: s
             row, column = (int(indices[0]) for indices in xp.nonzero(~usable))
             value = float(X[span.start + row, column])
             where = repr(list(data.columns)[column]) if is_frame(data) else column
-            raise ValueError(
-                f"{name} has {value} at row {span.start + row}, column {where}. Fill in or drop "
-                f"missing and infinite values first{remedy if math.isnan(value) else ''}."
-            )
+            raise NonFiniteCellError(name, value, span.start + row, where, remedy)
     return X
 
 

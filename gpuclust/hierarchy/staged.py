@@ -1,12 +1,13 @@
 """A hierarchy over leaders, for more rows than an exact one can take."""
 
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_count, as_sample_weight
+from gpuclust._inputs import as_count, as_sample_weight, is_dask
 from gpuclust._measures import get_metric
 from gpuclust._progress import ProgressChoice
 from gpuclust.hierarchy._request import get_linkage
@@ -14,12 +15,31 @@ from gpuclust.hierarchy._tree import Tree
 from gpuclust.hierarchy.agglomerative import linkage, require_suited
 from gpuclust.hierarchy.cutting import Counts, Heights, cut_leaves
 from gpuclust.partition import LeaderPartition, TooFewDistinctRowsError, kleaders
-from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.selection import BackendChoice
 
 METRICS_WITH_CENTRES = ("euclidean", "cosine", "cityblock")
+
+
+class Census(NamedTuple):
+    """For each leader: its rows' number, their weight, and the first of them."""
+
+    sizes: HostArray
+    weights: HostArray
+    first_rows: HostArray
+
+    @staticmethod
+    def of(k: int, first_row: int, labels: Array, sample_weight: Any = None) -> "Census":
+        members, first_rows = to_host(labels), np.full(k, np.iinfo(np.int64).max)
+        np.minimum.at(first_rows, members, first_row + np.arange(len(members)))
+        weights = np.bincount(members, as_sample_weight(sample_weight, len(members)), k)
+        return Census(np.bincount(members, minlength=k), weights, first_rows)
+
+    def join(self, other: "Census") -> "Census":
+        first_rows = np.minimum(self.first_rows, other.first_rows)
+        return Census(self.sizes + other.sizes, self.weights + other.weights, first_rows)
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,6 +56,7 @@ class LeaderHierarchy:
 
     partition: LeaderPartition
     tree: HostArray
+    _census: Census = field(repr=False)
 
     def cut(
         self,
@@ -43,9 +64,13 @@ class LeaderHierarchy:
         *,
         height: Heights | None = None,
         min_size: int | None = None,
-    ) -> HostArray:
-        """Label every row, as `gpuclust.cut` does. `min_size` counts rows."""
+    ) -> Array:
+        """Label every row, as `gpuclust.cut` does, and lazily for Dask. `min_size` counts rows."""
         by_leader = self.cut_leaders(n_clusters, height=height, min_size=min_size)
+        if is_dask(self.partition.labels):
+            from gpuclust._dask.leaders import look_up_lazily
+
+            return look_up_lazily(by_leader, self.partition.labels)
         return by_leader[to_host(self.partition.labels)]
 
     def cut_leaders(
@@ -56,11 +81,8 @@ class LeaderHierarchy:
         min_size: int | None = None,
     ) -> HostArray:
         """Give each leader the label that `cut` gives its rows."""
-        members = to_host(self.partition.labels)
-        first_rows = np.full(len(self.tree) + 1, len(members))
-        np.minimum.at(first_rows, members, np.arange(len(members)))
-        tree, sizes = Tree.of(self.tree), np.bincount(members)
-        return cut_leaves(tree, sizes, first_rows, n_clusters, height, min_size)
+        sizes, _, first_rows = self._census
+        return cut_leaves(Tree.of(self.tree), sizes, first_rows, n_clusters, height, min_size)
 
 
 def two_stage(
@@ -81,7 +103,7 @@ def two_stage(
     Parameters
     ----------
     X : array_like of shape (n_rows, n_features)
-        One observation per row.
+        One observation per row. Under euclidean and cosine it may be a Dask array or frame.
     n_leaders : int
         The leaves of the tree. Take many more than the clusters that you expect.
     metric : {"euclidean", "cosine", "cityblock"}, default "euclidean"
@@ -98,13 +120,24 @@ def two_stage(
     require_suited(get_linkage(method), get_metric(metric))
     shared: dict[str, Any] = {"metric": metric, "backend": backend, "progress": progress}
     options = {"refine": False, "sample_weight": sample_weight} | options
-    n_leaders = as_count(n_leaders, "n_leaders", *np.shape(X)[:1])
+    n_leaders = as_count(n_leaders, "n_leaders", *known_rows(X))
     try:
         partition = kleaders(X, n_leaders, **shared, **options)
     except TooFewDistinctRowsError as error:
         error.name = "n_leaders"
         raise
-    members = to_host(partition.labels)
-    weights = np.bincount(members, as_sample_weight(sample_weight, len(members)))
-    tree = linkage(partition.leaders, method, sample_weight=weights, **shared)
-    return LeaderHierarchy(partition, tree)
+    count = partial(Census.of, n_leaders)
+    if is_dask(X):
+        from gpuclust._dask.leaders import count_blocks
+
+        census = count_blocks(count, Census.join, partition.labels, sample_weight)
+        shared["backend"] = "auto" if backend == "cupy" else backend  # The caller may have no GPU.
+    else:
+        census = count(0, partition.labels, sample_weight)
+    tree = linkage(partition.leaders, method, sample_weight=census.weights, **shared)
+    return LeaderHierarchy(partition, tree, census)
+
+
+def known_rows(X: Any) -> list[int]:
+    """The number of rows, unless Dask has yet to count them."""
+    return [size for size in np.shape(X)[:1] if isinstance(size, int)]

@@ -24,7 +24,8 @@ MEAN_ROUNDING = 2.0**-51
 class Space:
     """Loaded rows with their weights, and the kind of leader that suits their metric.
 
-    `mass` is the formula that turns sums into leaders, or None for medians.
+    `mass` is the formula that turns sums into leaders, or None for medians. A block of a larger
+    table takes that table's `grids`.
     """
 
     def __init__(
@@ -33,21 +34,16 @@ class Space:
         rows: Rows,
         weights: HostArray,
         mass: Callable[..., Array] | None,
+        grids: Grids | None = None,
     ) -> None:
         self.backend, self.rows, self.weights, self.mass = backend, rows, weights, mass
         self.squared = mass is not None
-        self.grids = self.fit_grids()
+        self.grids = grids or self.own_grids()
 
-    def fit_grids(self) -> Grids:
-        X, limits = self.rows.blocks[0], np.finfo(self.rows.dtype)
-        smallest, largest = size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
-        farthest = 4 * largest * largest * X.shape[1]
-        require_squares(largest, largest * largest, farthest, limits, "the data")
-        total = float(self.weights.sum())
-        least, most = largest * largest * total / len(self.weights), farthest * total
-        require_squares(largest, least, most, np.finfo(np.float64), "the data or sample_weight")
-        smallest = max(smallest, math.sqrt(limits.tiny))  # Less than that leaves no square.
-        return grids_for(largest, smallest * float(limits.eps), self.weights)
+    def own_grids(self) -> Grids:
+        X = self.rows.blocks[0]
+        sizes = size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
+        return fit_grids(*sizes, self.rows.dtype, X.shape[1], self.weights)
 
     def costs(self, distances: HostArray) -> HostArray:
         """What each row adds to the criterion."""
@@ -56,6 +52,17 @@ class Space:
     @cached_property
     def equal_weights(self) -> bool:
         return self.weights.min() == self.weights.max()
+
+
+def fit_grids(smallest: float, largest: float, dtype: Any, n_columns: int, weights: Any) -> Grids:
+    """Grids for cells of these sizes. Of the weights, only `len`, `min`, `max` and `sum` count."""
+    limits, farthest = np.finfo(dtype), 4 * largest * largest * n_columns
+    require_squares(largest, largest * largest, farthest, limits, "the data")
+    total = float(weights.sum())
+    least, most = largest * largest * total / len(weights), farthest * total
+    require_squares(largest, least, most, np.finfo(np.float64), "the data or sample_weight")
+    smallest = max(smallest, math.sqrt(limits.tiny))  # Less than that leaves no square.
+    return grids_for(largest, smallest * float(limits.eps), weights)
 
 
 def require_squares(largest: float, least: float, most: float, limits: Any, remedy: str) -> None:

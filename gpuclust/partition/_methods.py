@@ -13,6 +13,7 @@ from gpuclust.partition import _request
 from gpuclust.partition._centres import Space
 from gpuclust.partition._descent import Descent, Solution
 from gpuclust.partition._medoids import Medoids
+from gpuclust.partition._members import LoadedMembers
 from gpuclust.partition._refining import refine
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
@@ -34,6 +35,14 @@ class CentreRule:
     mass: Callable[..., Array] | None
     unit: bool = False
     scale: float = 1.0
+
+    def read_leaders(self, init: Any, k: int, n_columns: int, dtype: Any) -> HostArray:
+        points = _request.read_points(init, k, n_columns, dtype)
+        try:
+            return _request.unit_rows(points) if self.unit else points
+        except UnusableRowError as error:
+            error.name = "init"
+            raise
 
 
 CENTRE_RULES = {
@@ -77,25 +86,25 @@ class CentreSearch:
     ) -> None:
         self.backend, self.rule, self.squared = backend, rule, rule.mass is not None
         self.source = loaded(backend, _request.rows_for_centres(X, Measure(rule.metric), rule.unit))
-        self.descent = Descent(Space(backend, self.source, weights, rule.mass), tick)
+        members = LoadedMembers(Space(backend, self.source, weights, rule.mass))
+        self.descent = Descent(members, tick)
 
     def from_rows(self, rows: HostArray) -> HostArray:
         return self.backend.points(self.source, rows)
 
     def given(self, init: Any, k: int) -> HostArray:
-        points = _request.read_points(init, k, self.source.n_columns, self.source.dtype)
-        try:
-            return _request.unit_rows(points) if self.rule.unit else points
-        except UnusableRowError as error:
-            error.name = "init"
-            raise
+        return self.rule.read_leaders(init, k, self.source.n_columns, self.source.dtype)
 
     def run(self, leaders: HostArray, effort: Effort) -> Solution:
-        self.descent.start(leaders)
-        found = self.descent.settle(effort.max_iter, effort.tol)
-        if effort.refine:
-            found = refine(self.descent, found, effort.max_iter, effort.tol, effort.random)
-        return found._replace(criterion=found.criterion * self.rule.scale)
+        return descend(self.descent, leaders, self.rule, effort)
+
+
+def descend(descent: Descent, leaders: HostArray, rule: CentreRule, effort: Effort) -> Solution:
+    descent.start(leaders)
+    found = descent.settle(effort.max_iter, effort.tol)
+    if effort.refine:
+        found = refine(descent, found, effort.max_iter, effort.tol, effort.random)
+    return found._replace(criterion=found.criterion * rule.scale)
 
 
 class MedoidSearch:
@@ -134,12 +143,13 @@ def nearest_leaders(
         )
     if _request.is_sparse(table) and not rule.mass:
         raise TypeError("Sparse X needs a fit with means or directions. Pass X.toarray().")
+    if table.shape[0] == 0:
+        return np.empty(0, np.int64)
     xp = np if _request.is_sparse(table) else namespace_of(table)
     if table.dtype != (dtype := getattr(xp, leaders.dtype.name)):
         table = _request.narrowed(table, dtype, "X") if xp is np else xp.astype(table, dtype)
-    backend = backend_for(
-        choice, table, numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
-    )
+    seconds = numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
+    backend = backend_for(choice, table, seconds)
     rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
     assignment = backend.assignment(loaded(backend, rows))
     assignment.assign(leaders)

@@ -5,13 +5,11 @@ from contextlib import suppress
 
 import numpy as np
 
-from gpuclust.partition._centres import Means
-from gpuclust.partition._descent import Descent, Solution, size_changes, squared_shifts
-from gpuclust.partition._seeding import ROUNDING, TooFewDistinctRowsError, descending, draw_row
+from gpuclust.partition._descent import Descent, Solution, squared_shifts
+from gpuclust.partition._members import size_changes
+from gpuclust.partition._seeding import ROUNDING, TooFewDistinctRowsError, descending
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.array_backend.leaders.sums import Moves
-from gpuclust_kernels.arrays import spans
-from gpuclust_kernels.formulas.leaders import joining_cost
 
 DEEPEST_BREATH = 5
 ITERATIONS_PER_BREATH = 30
@@ -21,7 +19,6 @@ WORTH_A_BREATH = 1e-4
 
 WORTH_A_ROUND = 1e-6
 RELOCATION_ROUNDS = 20
-ROWS_PER_PART = 1 << 15
 
 
 def refine(
@@ -33,8 +30,8 @@ def refine(
     best = breathe(descent, min(max_iter, ITERATIONS_PER_BREATH), random)
     if not np.array_equal(best, descent.leaders):
         descent.start(best)
-    if isinstance(descent.centres, Means):
-        relocate(descent, descent.centres)
+    if descent.members.squared:
+        relocate(descent)
     if np.array_equal(descent.leaders, plain.leaders):
         return plain
     refined = descent.settle(max_iter, tol)
@@ -48,7 +45,7 @@ def breathe(descent: Descent, max_iter: int, random: np.random.Generator) -> Hos
 
     Each breath that does not help halves the next one. Returns the best leaders seen.
     """
-    best, least, k = descent.leaders, descent.criterion(), len(descent.leaders)
+    best, least, k = descent.leaders, descent.members.criterion(), len(descent.leaders)
     depth = min(DEEPEST_BREATH, (k + 1) // 3)
 
     def gains_under(share: float) -> Callable[[HostArray], bool]:
@@ -60,7 +57,7 @@ def breathe(descent: Descent, max_iter: int, random: np.random.Generator) -> Hos
             descent.iterate(max_iter, gains_under(10 * WORTH_A_BREATH))  # Roughly will do.
             descent.start(descent.leaders[most_useful(descent, k)])
             descent.iterate(max_iter, gains_under(WORTH_A_BREATH))
-            criterion = descent.criterion()
+            criterion = descent.members.criterion()
             if criterion > least * (1 - WORTH_A_BREATH):
                 depth //= 2
             if criterion < least * (1 - ROUNDING):
@@ -70,69 +67,49 @@ def breathe(descent: Descent, max_iter: int, random: np.random.Generator) -> Hos
 
 def offshoots(descent: Descent, count: int, random: np.random.Generator) -> HostArray:
     """Points that split the costliest clusters, a short way from each leader towards a member."""
-    costs, labels, space = descent.costs(), descent.labels, descent.space
-    totals = np.bincount(labels, costs)
+    totals = descent.members.cluster_costs()
     clusters = descending(totals)[: min(count, np.count_nonzero(totals))]
-    members = (np.flatnonzero(labels == cluster) for cluster in clusters)
-    rows = np.array([which[draw_row(costs[which], random)] for which in members])
     leaders = descent.leaders[clusters]
-    return leaders + (space.backend.points(space.rows, rows) - leaders) / 16
+    points = descent.members.draw_points(clusters, random.random(len(clusters)))
+    return leaders + (points - leaders) / 16
 
 
 def most_useful(descent: Descent, k: int) -> HostArray:
     """Mark k leaders to keep. One that stands in for a dropped leader is kept with them."""
-    n_leaders, labels = len(descent.leaders), descent.labels
-    rivals = descent.rivals(np.ones(n_leaders))
-    losses = np.bincount(labels, descent.space.costs(rivals.other) - descent.costs())
+    n_leaders = len(descent.leaders)
     kept, needed = np.ones(n_leaders, bool), np.zeros(n_leaders, bool)
-    order = descending(np.maximum(losses, 0))[::-1]
+    # Each drop rules out two leaders at most, so no later ones are ever reached.
+    order = descending(np.maximum(descent.members.losses(), 0))[::-1][: 2 * (n_leaders - k)]
+    heirs = descent.members.heirs(order).argmax(axis=1)
     for _ in range(n_leaders - k):
-        dropped = order[(kept & ~needed)[order].argmax()]
-        kept[dropped] = False
-        needed[np.bincount(rivals.labels[labels == dropped]).argmax()] = True
+        place = (kept & ~needed)[order].argmax()
+        kept[order[place]], needed[heirs[place]] = False, True
     return kept
 
 
-def relocate(descent: Descent, means: Means) -> None:
+def relocate(descent: Descent) -> None:
     """Move single rows where that pays once both means have followed them (Hartigan's rule)."""
-    criterion = descent.criterion()
+    members, means = descent.members, descent.means
+    criterion, usual_weight = members.criterion(), members.total_weight / members.n_rows
     for _ in range(RELOCATION_ROUNDS):
         leaders = means.leaders(descent.leaders)
         if (leaders != descent.leaders).any():
             descent.lead(leaders)
-        moves, detours = paying_moves(descent, means.masses)
-        gain = move_together(descent, means, moves, detours)
+        factors = np.sqrt(means.masses / (means.masses + usual_weight))
+        moves, gains, detours = members.offers(means.masses, factors)
+        order = descending(gains)
+        gain = move_together(descent, Moves(*(values[order] for values in moves)), detours[order])
         descent.tick()
         if gain <= WORTH_A_ROUND * criterion:
             return
 
 
-def paying_moves(descent: Descent, masses: HostArray) -> tuple[Moves, HostArray]:
-    """The moves that would pay on their own, best first, and their costs before any mean shifts."""
-    weights, labels = descent.space.weights, descent.labels
-    factors = np.sqrt(masses / (masses + weights.mean()))
-    own, other, targets = descent.rivals(factors)
-    found = []
-    for span in spans(len(labels), ROWS_PER_PART):
-        weight, source, target = weights[span], labels[span], targets[span]
-        with np.errstate(divide="ignore", invalid="ignore"):  # A cluster's only row has to stay.
-            here, there = own[span] ** 2, (other[span] / factors[target]) ** 2
-            stay = -joining_cost(np, here, -weight, masses[source])
-            gains = stay - joining_cost(np, there, weight, masses[target])
-        (pays,) = ((gains > ROUNDING * stay) & (masses[source] > weight)).nonzero()
-        found.append((pays + span.start, gains[pays], weight[pays] * (there[pays] - here[pays])))
-    rows, gains, detours = map(np.concatenate, zip(*found, strict=True))
-    order = descending(gains)
-    rows = rows[order]
-    return Moves(rows, labels[rows], targets[rows]), detours[order]
-
-
-def move_together(descent: Descent, means: Means, moves: Moves, detours: HostArray) -> float:
+def move_together(descent: Descent, moves: Moves, detours: HostArray) -> float:
     """Make all the moves, or the first half of them, and so on, as soon as that is a gain."""
-    count, before = len(detours), descent.leaders
+    count, before, means = len(detours), descent.leaders, descent.means
     while count:
         rows, sources, targets = some = Moves(*(values[:count] for values in moves))
-        if (descent.sizes + size_changes(some, len(before))).all():
+        if (descent.members.sizes + size_changes(some, len(before))).all():
             means.move(some)
             leaders = means.leaders(before)
             gain = descent.gain(squared_shifts(before, leaders)) - detours[:count].sum()

@@ -1,6 +1,7 @@
 """Choose the rows that become leaders: at the start, and for clusters that fall empty."""
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -37,9 +38,14 @@ def descending(values: HostArray) -> HostArray:
     return (-tie_keys(values)).argsort(kind="stable")
 
 
-def draw_row(weights: HostArray, random: np.random.Generator) -> int:
+def row_at_share(weights: HostArray, share: Any) -> Any:
+    """Where the running sum of the weights passes a share of their total, or each of several."""
     running = weights.cumsum()
-    return int(running.searchsorted(marks_below(running[-1], random.random()), side="right"))
+    return running.searchsorted(marks_below(running[-1], share), side="right")
+
+
+def draw_row(weights: HostArray, random: np.random.Generator) -> int:
+    return int(row_at_share(weights, random.random()))
 
 
 def random_rows(weights: HostArray, k: int, random: np.random.Generator) -> HostArray:

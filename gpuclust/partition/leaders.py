@@ -10,7 +10,14 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._columns import in_order_of, names_of
-from gpuclust._inputs import as_count, as_floats, as_sample_weight, like_input, on_callers_device
+from gpuclust._inputs import (
+    as_count,
+    as_floats,
+    as_sample_weight,
+    is_dask,
+    like_input,
+    on_callers_device,
+)
 from gpuclust._matrices import as_matrix
 from gpuclust._measures import MetricChoice, get_metric, naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust._progress import ProgressBar, ProgressChoice
@@ -34,7 +41,7 @@ class LeaderPartition:
     Attributes
     ----------
     labels
-        Each row's cluster, from 0. No cluster is empty.
+        Each row's cluster, from 0. No cluster is empty. A lazy array if X came from Dask.
     leaders
         A row for each cluster. With `metric="precomputed"`, the medoids' row numbers.
     medoids
@@ -63,7 +70,12 @@ class LeaderPartition:
         """Give each row of X the label of its nearest leader.
 
         After `metric="precomputed"`, X holds each new row's distances to all the fitted rows.
+        A Dask array or frame gets a lazy Dask array.
         """
+        if is_dask(X):
+            from gpuclust._dask.leaders import predict_lazily
+
+            return predict_lazily(self._label, X)
         return like_input(self._label(X), X)
 
 
@@ -91,6 +103,7 @@ def kleaders(
     ----------
     X : array_like or sparse matrix of shape (n_rows, n_features)
         One observation per row, or condensed or square distances with `metric="precomputed"`.
+        Under euclidean and cosine it may be a Dask array or frame, whose rows stay on the workers.
     n_clusters : int
         From 1 to the number of distinct rows.
     metric : str, default "euclidean"
@@ -132,6 +145,18 @@ def kleaders(
         _request.read_generator(random_state),
     )
     rule = choose_rule(metric, _request.read_switch(medoids, "medoids"), params, X)
+    if is_dask(X):
+        from gpuclust._dask.leaders import BlockedSearch
+
+        with ProgressBar(progress, "k-leaders") as report:
+            blocked = BlockedSearch(
+                X, n_clusters, rule, sample_weight, backend, Steps(report, n_init)
+            )
+            best, n_best = best_of(partial(blocked.run, init, effort), n_init)
+        label = partial(blocked.nearest, leaders=best.leaders)
+        facts = best.criterion, best.n_iter, best.converged, n_best
+        return LeaderPartition(best.labels, best.leaders.copy(), None, *facts, label)
+
     names = names_of(X)
     source: Source | None = None
     if metric == "precomputed":

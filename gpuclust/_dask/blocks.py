@@ -1,0 +1,214 @@
+"""A Dask array or frame as a list of blocks of whole rows, and the tasks that work on them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from functools import partial, reduce
+from itertools import accumulate
+from typing import Any, NamedTuple
+from uuid import uuid4
+
+import dask
+import dask.array as da
+import numpy as np
+from dask.base import get_scheduler
+
+from gpuclust._inputs import as_array, is_dask, require_table_shape
+from gpuclust_kernels.arrays import spans
+from gpuclust_kernels.memory import free_host_memory
+from gpuclust_kernels.selection import BACKEND_NAMES, NUMBA_START_SECONDS, get_backend
+from gpuclust_kernels.threads import thread_count, thread_limit
+
+Work = Callable[..., Any]
+
+ANSWERS_PER_FOLD = 32
+"""More answers than this are combined on the workers, so that the caller gets only a few."""
+
+
+class Place(NamedTuple):
+    """Where a block lies in its table. Unknown numbers of rows are NaN, as in Dask."""
+
+    number: int
+    first_row: Any
+    n_rows: Any
+
+
+def places_of(lengths: Sequence[Any]) -> tuple[Place, ...]:
+    return tuple(map(Place, range(len(lengths)), accumulate(lengths, initial=0), lengths))
+
+
+@contextmanager
+def working_on(place: Place, n_blocks: int) -> Iterator[None]:
+    """Leave the other cores to the other blocks, and make errors name the table's own rows."""
+    try:
+        with thread_limit(max(thread_count() // n_blocks, 1)):
+            yield
+    except (ValueError, TypeError) as error:
+        is_known = not math.isnan(place.first_row)
+        if is_known and hasattr(error, "row"):
+            error.row += place.first_row
+        elif place.first_row != 0:
+            start = f", which begins at row {place.first_row}" if is_known else ""
+            error.add_note(f"Rows count from the start of block {place.number}{start}.")
+        raise
+
+
+def run_at(place: Place, n_blocks: int, work: Work, *blocks: Any) -> Any:
+    with working_on(place, n_blocks):
+        return work(*blocks)
+
+
+def folded(fold: Work, *answers: Any) -> Any:
+    return reduce(fold, answers)
+
+
+def new_keys(work: Work, count: int) -> list[tuple[str, int]]:
+    while isinstance(work, partial):
+        work = work.func
+    name = f"gpuclust-{work.__name__.strip('<>')}-{uuid4().hex}"
+    return [(name, index) for index in range(count)]
+
+
+@dataclass(frozen=True, eq=False)
+class Blocks:
+    """The tasks that give the blocks. `meta` is an empty block."""
+
+    graph: dict[Hashable, Any]
+    keys: Sequence[Hashable]
+    places: tuple[Place, ...]
+    meta: Any
+
+    @staticmethod
+    def of(collection: Any) -> Blocks:
+        if isinstance(collection, da.Array):
+            whole_rows = dict.fromkeys(range(1, collection.ndim), -1)
+            if math.isnan(sum(collection.shape[1:])):
+                raise ValueError("The number of columns is unknown. Call compute_chunk_sizes().")
+            collection = collection.rechunk(whole_rows) if whole_rows else collection
+            parts, lengths = list(collection.to_delayed().ravel()), collection.chunks[0]
+            meta = np.zeros_like(collection._meta, shape=(0, *collection.shape[1:]))
+        else:
+            parts, meta = collection.to_delayed(), collection._meta
+            lengths = [math.nan] * len(parts)
+        return Blocks(dict(parts[0].dask), [part.key for part in parts], places_of(lengths), meta)
+
+    @staticmethod
+    def of_table(table: Any, name: str) -> Blocks:
+        if not hasattr(table, "_meta"):
+            raise TypeError(f"{name} must be a Dask array or frame, not a {type(table).__name__}.")
+        shape = table.shape if isinstance(table, da.Array) else table._meta.shape
+        require_table_shape(shape, name)
+        return Blocks.of(table)
+
+    @property
+    def lengths(self) -> tuple[Any, ...]:
+        return tuple(place.n_rows for place in self.places)
+
+    @property
+    def n_rows(self) -> Any:
+        return sum(self.lengths)
+
+    def measured(self) -> Blocks:
+        """Count the rows of the blocks, unless they are known."""
+        if not math.isnan(self.n_rows):
+            return self
+        return replace(self, places=places_of(self.gather(len)))
+
+    def select(self, positions: Iterable[int]) -> Blocks:
+        chosen = list(positions)
+        keys, places = [self.keys[i] for i in chosen], tuple(self.places[i] for i in chosen)
+        return replace(self, keys=keys, places=places)
+
+    def filled(self) -> Blocks:
+        return self.select(np.flatnonzero(self.lengths))
+
+    def beside(self, values: Any, name: str) -> Blocks:
+        """Cut a value for each row, from Dask or from memory, into blocks like these."""
+        if not is_dask(values):
+            values = da.from_array(as_array(values, name), (-1,) * np.ndim(values), name=False)
+        elif not isinstance(values, da.Array):
+            values = values.to_dask_array()
+        if math.isnan(values.size):
+            values = values.copy().compute_chunk_sizes()
+        if values.shape != (self.n_rows,):
+            raise ValueError(
+                f"{name} must have shape {(self.n_rows,)}, but has shape {values.shape}."
+            )
+        return Blocks.of(values.rechunk((self.lengths,)))
+
+    def then(self, work: Work | Sequence[Work], *others: Blocks) -> Blocks:
+        """Plan `work(block, *the others' blocks)`. A list gives each block its own work."""
+        works = [work] * len(self.keys) if callable(work) else work
+        graph, keys = dict(self.graph), new_keys(works[0], len(self.keys))
+        for other in others:
+            graph |= other.graph
+        inputs = zip(self.keys, *(other.keys for other in others), strict=True)
+        for key, place, each, needed in zip(keys, self.places, works, inputs, strict=True):
+            graph[key] = partial(run_at, place, len(keys), each), *needed
+        return replace(self, graph=graph, keys=keys)
+
+    def gather(self, work: Work | Sequence[Work], *others: Blocks) -> list[Any]:
+        """Run the work now, and return each block's answer."""
+        planned = self.then(work, *others)
+        return compute(planned.graph, planned.keys)
+
+    def combine(self, fold: Work, work: Work | Sequence[Work], *others: Blocks) -> Any:
+        """Run the work now, and join the answers in the order of the blocks."""
+        planned = self.then(work, *others)
+        graph, keys = planned.graph, planned.keys
+        while len(keys) > ANSWERS_PER_FOLD:
+            groups = [keys[span] for span in spans(len(keys), ANSWERS_PER_FOLD // 4)]
+            keys = new_keys(fold, len(groups))
+            for key, group in zip(keys, groups, strict=True):
+                graph[key] = partial(folded, fold), *group
+        return folded(fold, *compute(graph, keys))
+
+    def held(self) -> Blocks:
+        """Keep the blocks in the workers' memory for as long as the result lives."""
+        results = compute(self.graph, self.keys, stay=True)
+        return replace(self, graph=dict(zip(self.keys, results, strict=True)))
+
+    def as_array(self, meta: Any) -> Any:
+        """Show the result of `then` as a lazy array, whose blocks are like `meta`."""
+        name, corner = self.keys[0][0], (0,) * (meta.ndim - 1)  # type: ignore[index]
+        graph = dict(self.graph)
+        graph.update({(name, i, *corner): graph.pop(key) for i, key in enumerate(self.keys)})
+        chunks = self.lengths, *((size,) for size in meta.shape[1:])
+        return da.Array(graph, name, chunks, meta=meta)
+
+
+def current_client() -> Any:
+    return getattr(get_scheduler(cls=da.Array), "__self__", None)
+
+
+def compute(graph: dict[Hashable, Any], keys: Sequence[Hashable], stay: bool = False) -> list[Any]:
+    """Hand the scheduler the bare graph, as Dask's collections would cost more than the tasks."""
+    if (client := current_client()) is not None:
+        return client.get(graph, list(keys), sync=not stay)
+    n_threads = dask.config.get("num_workers", None) or thread_count()
+    return list(get_scheduler(cls=da.Array)(graph, list(keys), num_workers=n_threads))
+
+
+def workers_memory() -> int:
+    if (client := current_client()) is None:
+        return free_host_memory()
+    limits = [each["memory_limit"] for each in client.scheduler_info(-1)["workers"].values()]
+    return sum(limits) if all(limits) else free_host_memory()
+
+
+def least_seconds(choice: Any, whole_job: float) -> float:
+    """The time for each block to pick its backend by, so that small blocks of a large job compile.
+
+    Also refuses an unknown backend before any task is sent.
+    """
+    if isinstance(choice, str) and choice not in ("auto", *BACKEND_NAMES):
+        get_backend(choice)
+    return whole_job if whole_job < 2 * NUMBA_START_SECONDS else 2 * NUMBA_START_SECONDS
+
+
+def add(left: Any, right: Any) -> Any:
+    """Add numbers, arrays, or tuples of them."""
+    return tuple(map(add, left, right)) if isinstance(left, tuple) else left + right

@@ -1,0 +1,119 @@
+"""`kleaders`, its `predict` and the first stage of `two_stage` on Dask arrays and frames."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from gpuclust._columns import in_order_of, names_of
+from gpuclust._dask.blocks import Blocks, Work, least_seconds, workers_memory
+from gpuclust._dask.members import BlockedMembers
+from gpuclust._dask.seeding import random_points, weighted_candidates
+from gpuclust._dask.shards import Reading, Shard, bytes_per_row
+from gpuclust._inputs import as_count, as_observations, like_input, on_callers_device
+from gpuclust._measures import numpy_seconds
+from gpuclust.partition._descent import Descent, Solution
+from gpuclust.partition._methods import CentreRule, Effort, descend, nearest_leaders
+from gpuclust.partition.leaders import Steps, kleaders
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.arrays import host_dtype, to_host
+from gpuclust_kernels.selection import BackendChoice
+
+HELD_SHARE = 0.5
+"""Of the workers' memory. Dask starts to spill at 0.6, and reading again is then no slower."""
+
+
+class BlockedSearch:
+    """Holds the rows on the workers if they fit, and otherwise reads them again for each pass."""
+
+    def __init__(
+        self,
+        X: Any,
+        n_clusters: int,
+        rule: CentreRule | None,
+        sample_weight: Any,
+        backend: BackendChoice,
+        steps: Steps,
+    ) -> None:
+        if rule is None or rule.mass is None:
+            raise TypeError(
+                "Dask input takes the metrics euclidean, sqeuclidean and cosine, without medoids. "
+                "For the others, fit on a sample in memory, and pass all the rows to predict."
+            )
+        as_count(n_clusters, "n_clusters")
+        blocks = Blocks.of_table(X, "X")
+        dtype, self.names = host_dtype(as_observations(blocks.meta)), names_of(blocks.meta)
+        blocks, width = blocks.measured(), blocks.meta.shape[1]
+        if not (n := blocks.n_rows):
+            raise ValueError("X has no rows, so there is nothing to cluster.")
+        self.k, self.steps = as_count(n_clusters, "n_clusters", n), steps
+        seconds = 20 * numpy_seconds(n * self.k, width)
+        self.reading = Reading(rule, dtype, backend, least_seconds(backend, seconds), seconds / n)
+        weights = [] if sample_weight is None else [blocks.beside(sample_weight, "sample_weight")]
+        shards = blocks.then(partial(Shard, self.reading), *weights).filled()
+        fits = n * bytes_per_row(width, dtype) <= HELD_SHARE * workers_memory()
+        nearest = partial(nearest_leaders, backend, rule=rule, names=self.names)
+
+        def label(leaders: HostArray) -> Array:
+            return label_lazily(partial(nearest, leaders=leaders), blocks)
+
+        self.members = BlockedMembers(shards.held() if fits else shards, self.reading, fits, label)
+        self.nearest = nearest
+        self.descent = Descent(self.members, steps.tick)
+
+    def run(self, init: Any, effort: Effort) -> Solution:
+        found = descend(self.descent, self.first_leaders(init, effort), self.reading.rule, effort)
+        self.steps.finish_start()
+        return found
+
+    def first_leaders(self, init: Any, effort: Effort) -> HostArray:
+        members, reading, k = self.members, self.reading, self.k
+        if not isinstance(init, str):
+            points = in_order_of(self.names, init, "init")
+            return reading.rule.read_leaders(points, k, members.n_columns, reading.dtype)
+        if init == "random":
+            return random_points(members.shards, k, effort.random)
+        points, masses = weighted_candidates(
+            members.shards, members.weights.sums, k, effort.random, self.steps.seeded
+        )
+        return kleaders(
+            points,
+            k,
+            metric="cosine" if reading.rule.unit else "euclidean",
+            sample_weight=masses / np.sqrt(masses.min() * masses.max()),
+            random_state=effort.random,
+            backend="auto" if reading.backend == "cupy" else reading.backend,  # It may have no GPU.
+            progress=False,
+        ).leaders
+
+
+def predict_lazily(label: Callable[[Any], Array], X: Any) -> Array:
+    blocks = Blocks.of_table(X, "X")
+    label(blocks.meta)  # Refuses the wrong columns at once.
+    return label_lazily(label, blocks)
+
+
+def label_lazily(label: Callable[[Any], Array], blocks: Blocks) -> Array:
+    meta = like_input(np.empty(0, np.int64), blocks.meta)
+    return blocks.then(partial(label_block, label)).as_array(meta)
+
+
+@on_callers_device
+def label_block(label: Callable[[Any], Array], block: Any) -> Array:
+    return like_input(label(block) if block.shape[0] else np.empty(0, np.int64), block)
+
+
+def count_blocks(count: Work, join: Work, labels: Any, sample_weight: Any) -> Any:
+    """Join `count(first row, labels, weights)` over the blocks of labels."""
+    blocks = Blocks.of(labels)
+    weights = [] if sample_weight is None else [blocks.beside(sample_weight, "sample_weight")]
+    return blocks.combine(join, [partial(count, at.first_row) for at in blocks.places], *weights)
+
+
+def look_up_lazily(table: HostArray, labels: Any) -> Array:
+    return Blocks.of(labels).then(partial(look_up, table)).as_array(table[:0])
+
+
+def look_up(table: HostArray, labels: Array) -> HostArray:
+    return table[to_host(labels)]

@@ -1,0 +1,172 @@
+"""What the leader method asks of its rows. Each answer is small, and adds up over blocks."""
+
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from gpuclust.partition._centres import Means, Medians, Space
+from gpuclust.partition._seeding import ROUNDING, farthest_rows, row_at_share
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.leaders.assignment import Rivals, as_rows
+from gpuclust_kernels.array_backend.leaders.sums import Moves
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.formulas.leaders import joining_cost
+
+ROWS_PER_PART = 1 << 15
+
+
+class Offers(NamedTuple):
+    """Moves that would each pay on their own, and what they cost before any mean shifts."""
+
+    moves: Moves
+    gains: HostArray
+    detours: HostArray
+
+
+class Members(Protocol):
+    """Rows that each belong to the nearest of the leaders that were last assigned."""
+
+    squared: bool
+    n_rows: int
+    sizes: HostArray
+
+    @property
+    def centres(self) -> Means | Medians: ...
+
+    @property
+    def total_weight(self) -> float: ...
+
+    def restart(self, k: int) -> None:
+        """Take every row out of its cluster."""
+
+    def assign(self, leaders: HostArray) -> bool:
+        """Bring `sizes` and `centres` up to date, and say whether any row moved."""
+
+    def labels(self) -> Array:
+        """Each row's cluster. Later calls leave the result as it is."""
+
+    def farthest_points(self) -> HostArray:
+        """Rows to lead as many of the empty clusters as possible."""
+
+    def criterion(self) -> float: ...
+
+    def cost_around(self, point: HostArray) -> float:
+        """The criterion if this were the only leader."""
+
+    def cluster_costs(self) -> HostArray: ...
+
+    def draw_points(self, clusters: HostArray, shares: HostArray) -> HostArray:
+        """From each cluster, the row at which its costs pass that share of their sum."""
+
+    def losses(self) -> HostArray:
+        """How much the criterion would grow without each leader."""
+
+    def heirs(self, clusters: HostArray) -> HostArray:
+        """For each of these clusters, how many of its rows have each leader as their second."""
+
+    def offers(self, masses: HostArray, factors: HostArray) -> Offers:
+        """Apply Hartigan's rule to each row. `centres` can then make the moves."""
+
+
+class LoadedMembers:
+    """Members that lie in one array."""
+
+    centres: Means | Medians
+    known_costs: HostArray | None
+    seconds: HostArray | None
+
+    def __init__(self, space: Space) -> None:
+        self.space, self.squared, self.n_rows = space, space.squared, len(space.rows)
+        self.assignment = space.backend.assignment(space.rows)
+
+    @property
+    def total_weight(self) -> float:
+        return float(self.space.weights.sum())
+
+    def restart(self, k: int) -> None:
+        self.assignment.restart()
+        space, self.sizes = self.space, np.zeros(k, np.int64)
+        self.centres = (
+            Means(space, k) if self.squared else Medians(space, k, self.assignment.labels)
+        )
+
+    def assign(self, leaders: HostArray) -> bool:
+        self.leaders, self.known_costs, self.seconds = leaders, None, None
+        moves = self.assignment.assign(leaders)
+        if not len(moves.rows):
+            return False
+        self.centres.move(moves)
+        self.sizes += size_changes(moves, len(self.sizes))
+        return True
+
+    def labels(self) -> HostArray:
+        return self.assignment.labels.copy()
+
+    def points(self, rows: HostArray) -> HostArray:
+        return self.space.backend.points(self.space.rows, rows)
+
+    def farthest_points(self) -> HostArray:
+        assignment = self.assignment
+        return self.points(farthest_rows(assignment.distances(), assignment.labels, self.sizes))
+
+    def costs(self) -> HostArray:
+        if self.known_costs is None:
+            self.known_costs = self.space.costs(self.assignment.distances())
+        return self.known_costs
+
+    def criterion(self) -> float:
+        return float(self.costs().sum())
+
+    def cost_around(self, point: HostArray) -> float:
+        backend, rows = self.space.backend, self.space.rows
+        distances, _ = backend.nearest(rows, as_rows(backend, rows, point))
+        return float(self.space.costs(to_host(distances)).sum())
+
+    def cluster_costs(self) -> HostArray:
+        return np.bincount(self.assignment.labels, self.costs(), len(self.sizes))
+
+    def draw_points(self, clusters: HostArray, shares: HostArray) -> HostArray:
+        members = (np.flatnonzero(self.assignment.labels == cluster) for cluster in clusters)
+        draws = zip(members, shares, strict=True)
+        rows = [which[row_at_share(self.costs()[which], share)] for which, share in draws]
+        return self.points(np.array(rows))
+
+    def rivals(self, factors: HostArray) -> Rivals:
+        backend, rows = self.space.backend, self.space.rows
+        leaders = as_rows(backend, rows, self.leaders)
+        return backend.rivals(rows, leaders, self.assignment.labels, factors)
+
+    def losses(self) -> HostArray:
+        k = len(self.sizes)
+        _, other, self.seconds = self.rivals(np.ones(k))
+        return np.bincount(self.assignment.labels, self.space.costs(other) - self.costs(), k)
+
+    def heirs(self, clusters: HostArray) -> HostArray:
+        k, labels = len(self.sizes), self.assignment.labels
+        seconds = self.rivals(np.ones(k)).labels if self.seconds is None else self.seconds
+        self.seconds = None
+        places = np.full(k, len(clusters))  # One more place takes all the other clusters.
+        places[clusters] = np.arange(len(clusters))
+        counts = np.bincount((k * places)[labels] + seconds, minlength=k * (len(clusters) + 1))
+        return counts.reshape(-1, k)[:-1]
+
+    def offers(self, masses: HostArray, factors: HostArray) -> Offers:
+        weights, labels = self.space.weights, self.assignment.labels
+        own, other, targets = self.rivals(factors)
+        found = []
+        for span in spans(len(labels), ROWS_PER_PART):
+            weight, source, target = weights[span], labels[span], targets[span]
+            with np.errstate(divide="ignore", invalid="ignore"):  # An only row has to stay.
+                here, there = own[span] ** 2, (other[span] / factors[target]) ** 2
+                stay = -joining_cost(np, here, -weight, masses[source])
+                gains = stay - joining_cost(np, there, weight, masses[target])
+            (pays,) = ((gains > ROUNDING * stay) & (masses[source] > weight)).nonzero()
+            detours = weight[pays] * (there[pays] - here[pays])
+            found.append((pays + span.start, gains[pays], detours))
+        rows, gains, detours = map(np.concatenate, zip(*found, strict=True))
+        return Offers(Moves(rows, labels[rows], targets[rows]), gains, detours)
+
+
+def size_changes(moves: Moves, k: int) -> HostArray:
+    departures = np.bincount(moves.sources + 1, minlength=k + 1)[1:]
+    return np.bincount(moves.targets, minlength=k) - departures

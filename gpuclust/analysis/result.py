@@ -1,6 +1,7 @@
 """The result of an analysis."""
 
 from dataclasses import dataclass
+from os import PathLike
 from typing import Any
 
 import numpy as np
@@ -116,3 +117,17 @@ class Analysis:
     def predict(self, table: Any) -> HostArray:
         """Give each row of a frame, an array or a file its cluster, or -1 if it lacks too much."""
         return self._classifier.predict(table)
+
+    def to_html(self, path: str | PathLike[str]) -> None:
+        """Write the report: one page that needs no network and no scripts."""
+        from gpuclust.report import render
+        from gpuclust.tables import replacing
+
+        page = render(self)
+        with replacing(path) as draft:
+            draft.write_text(page, "utf-8")
+
+    def _repr_html_(self) -> str:
+        from gpuclust.report import render_framed
+
+        return render_framed(self)

@@ -44,13 +44,10 @@ class Projection(NamedTuple):
         Two coordinates for each row.
     shares
         How much of the spread each of the two axes shows.
-    method
-        "principal components" or "classical scaling".
     """
 
     points: HostArray
     shares: HostArray
-    method: str
 
 
 @on_callers_device
@@ -89,7 +86,7 @@ def principal_components(X: HostArray, scales: HostArray) -> Projection:
     centred -= centred.mean(axis=0)
     centred *= scales
     axes, _, shares = leading_axes(centred.T @ centred)
-    return Projection(centred @ axes, shares, "principal components")
+    return Projection(centred @ axes, shares)
 
 
 def landmark_scaling(source: Source, backend: BackendChoice) -> Projection:
@@ -111,7 +108,7 @@ def landmark_scaling(source: Source, backend: BackendChoice) -> Projection:
     axes = np.divide(axes, 2 * np.sqrt(variances), np.zeros_like(axes), where=variances > 0)
     bands = (np.arange(band.start, band.stop) for band in spans(n, ROWS_PER_BAND))
     points = np.concatenate([(means - squares(rows)) @ axes for rows in bands])
-    return Projection(points, shares, "classical scaling")
+    return Projection(points, shares)
 
 
 def leading_axes(products: HostArray) -> tuple[HostArray, HostArray, HostArray]:

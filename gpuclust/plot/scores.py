@@ -76,8 +76,8 @@ def k_curve(
         raise ValueError(f"count has no {score}, which needs a Euclidean metric on observations.")
     ax = open_axes(ax)
     if score == "silhouette":
-        band = curve("chance"), curve("chance_limit")
-        ax.fill_between(ks, *band, color=NO_CLUSTER, alpha=0.45, linewidth=0, label="one cloud")
+        band = np.append(ks, ks[::-1]), np.append(curve("chance"), curve("chance_limit")[::-1])
+        ax.fill(*band, color=NO_CLUSTER, alpha=0.45, linewidth=0, label="one cloud")
     if score == "stability":
         ax.plot(ks, curve("least_stability"), color=NO_CLUSTER, label="weakest cluster")
         ax.set_ylim(0, 1.04)

@@ -13,6 +13,10 @@ from gpuclust_kernels.cuda_backend import translating
 from gpuclust_kernels.cuda_backend.filtering import filter_code
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
 from gpuclust_kernels.cuda_backend.nearest import confirming_kernel
+from gpuclust_kernels.cuda_backend.pruning import BOX_CODE
+from gpuclust_kernels.cuda_backend.schedules import GREEDY_CODE
+from gpuclust_kernels.cuda_backend.searching import WIDE_TILE
+from gpuclust_kernels.cuda_backend.shortlists import LIST_CODE
 from gpuclust_kernels.cuda_backend.templates import (
     FOLDER,
     ONE_QUERY_TILE,
@@ -28,7 +32,8 @@ from gpuclust_kernels.formulas.tracing import OPERATIONS
 pytestmark = pytest.mark.cuda_on_host
 
 EUCLIDEAN_CODE = metric_code(EUCLIDEAN, (), ("real",))
-CENTROID_CODE = translating.centroid_code(True)
+CENTROID_CODE = translating.centroid_code(LINKAGES["ward"])
+UPDATE_CODE = translating.linkage_code(LINKAGES["ward"])
 TILES = [SQUARE_TILE.code, ONE_QUERY_TILE.code]
 FILTERS = [filter_code(*flags) for flags in product([False, True], repeat=2)]
 VARIANTS = {
@@ -37,15 +42,18 @@ VARIANTS = {
     "round_points": FILTERS[:1],
     "screen_points": FILTERS,
     "screen_products": FILTERS[2:],
-    "copy_rows": [""],
     "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "fill_symmetric": [constants(SIDE=32)],
-    "merge_centroids": [translating.centroid_merge_code(LINKAGES["ward"].form)],
-    "merge_rows": [translating.linkage_code(LINKAGES["ward"])],
+    "merge_centroids": [LIST_CODE + CENTROID_CODE],
+    "rank_candidates": [LIST_CODE + CENTROID_CODE],
+    "merge_rows": [UPDATE_CODE],
+    "greedy_centroids": [GREEDY_CODE + LIST_CODE + CENTROID_CODE],
+    "greedy_matrix": [GREEDY_CODE + ONE_QUERY_TILE.code + UPDATE_CODE],
+    **{name: [FILTERS[1] + BOX_CODE] for name in ("fit_boxes", "guess_limits", "mark_tiles")},
     "move_rows": [MOVING_CODE],
     "nearest_rivals": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "nearest_centroids": [tile + CENTROID_CODE for tile in TILES],
-    "nearest_in_matrix": TILES,
+    "nearest_in_matrix": [WIDE_TILE.code, ONE_QUERY_TILE.code],
     "nearest_of_shares": [constants(ACROSS=32)],
     "nearest_rows": [tile + EUCLIDEAN_CODE for tile in TILES],
 }
@@ -80,7 +88,7 @@ def spilled_bytes(nvrtc, kernel, architecture):
 @pytest.mark.parametrize("itemsize", [4, 8])
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
 def test_every_kernel_compiles_without_spills(nvrtc, name, itemsize, architecture):
-    for code in VARIANTS[name]:
+    for code in VARIANTS.get(name, [""]):
         assert spilled_bytes(nvrtc, Kernel(name, itemsize, code), architecture) == 0
 
 

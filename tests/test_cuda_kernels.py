@@ -14,12 +14,13 @@ from gpuclust import cdist, linkage, pdist
 from gpuclust_kernels import forest
 from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves, grids_for
 from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.cuda_backend import searching
 from gpuclust_kernels.cuda_backend.backend import FEWEST_ROWS_TO_COMPILE
 from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.formulas.metric import Measure
-from gpuclust_kernels.merging import GONE, Eligible
+from gpuclust_kernels.merging import GONE
 from gpuclust_kernels.sources import Matrix, condensed_starts, prepare_rows
 
 TOLERANCES = {np.float32: 1e-5, np.float64: 1e-12}
@@ -107,12 +108,14 @@ def test_searches_return_only_eligible_rows(launching, lower_only, step):
     own = tags[queries, None]
     allowed = (tags < own if lower_only else tags != own) & (tags != GONE)
     expected = np.where(allowed, distance.cdist(X[queries], X), np.inf)
-    rows, eligible = rows_on(launching, X), Eligible(tags, lower_only)
-    corner = launching.asarray(np.pad(distance.cdist(X, X), (0, 7)))[:300, :300]
-    for heights, partners in (
-        launching.nearest_rows(rows, queries, eligible),
-        launching.nearest_in_matrix(corner, queries, eligible),
+    gpu, rows, present = launching.gpu, rows_on(launching, X), np.flatnonzero(tags != GONE)
+    lists = map(gpu.upload, (queries, present, tags, tags))
+    scope = searching.Scope(len(queries), len(present), *lists, lower_only)
+    for source in (
+        searching.between_rows(gpu, rows, rows),
+        searching.in_matrix(gpu, gpu.upload(distance.cdist(X, X))),
     ):
+        heights, partners = map(to_host, searching.search(gpu, source, scope))
         assert_array_equal(heights, expected.min(axis=1))
         assert_array_equal(partners, np.where(allowed.any(axis=1), expected.argmin(axis=1), GONE))
 

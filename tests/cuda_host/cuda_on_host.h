@@ -46,6 +46,7 @@ namespace host {
 template <class T> constexpr const char* type_name = "unsupported";
 template <> constexpr const char* type_name<long long> = "int64";
 template <> constexpr const char* type_name<void*> = "*";
+template <> constexpr const char* type_name<bool*> = "*bool";
 template <> constexpr const char* type_name<int*> = "*int32";
 template <> constexpr const char* type_name<long long*> = "*int64";
 template <> constexpr const char* type_name<float*> = "*float32";

@@ -95,11 +95,12 @@ class HostLauncher(Launcher):
     def current(self):
         return nullcontext()
 
-    def run(self, kernel, n_blocks, arguments):
+    def run(self, kernel, n_blocks, arguments, times):
         launch, parameters = load(kernel)
         words = [as_word(*pair) for pair in zip(arguments, parameters, strict=True)]
-        ended_together = launch((ctypes.c_int64 * len(words))(*words), int(n_blocks), THREADS)
-        assert ended_together, f"Not all threads of {kernel.name} reach the same barriers"
+        for _ in range(times):
+            ended_together = launch((ctypes.c_int64 * len(words))(*words), int(n_blocks), THREADS)
+            assert ended_together, f"Not all threads of {kernel.name} reach the same barriers"
 
     def layout(self, array):
         return super().layout(array._array)

@@ -8,15 +8,13 @@ import numpy as np
 from gpuclust_kernels import duplicates
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import AnySource, ArrayBackend, Loop
-from gpuclust_kernels.array_backend.clusters import CentroidClusters
 from gpuclust_kernels.array_backend.leaders.assignment import Rivals
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
+from gpuclust_kernels.cuda_backend import hierarchy, nearest, pairwise
 from gpuclust_kernels.cuda_backend import leaders as leader_kernels
-from gpuclust_kernels.cuda_backend import merging, nearest, pairwise, searching
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
-from gpuclust_kernels.formulas.linkages import Linkage
-from gpuclust_kernels.merging import Eligible, Job, Merges, Neighbours
+from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.selection import open_numba
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
 
@@ -27,7 +25,6 @@ FEWEST_ROWS_TO_COMPILE = 20_000
 class CudaBackend(ArrayBackend):
     name = "cupy"
     cells_per_band = 1 << 23
-    centroid_clusters = merging.DeviceCentroids
 
     def __init__(self, gpu: Launcher) -> None:
         super().__init__(gpu.xp, gpu.device)
@@ -99,29 +96,13 @@ class CudaBackend(ArrayBackend):
         heights, partners = nearest.nearest(self.gpu, queries, targets)
         return self.xp.astype(heights, getattr(self.xp, queries.dtype.name), copy=False), partners
 
-    def nearest_rows(self, rows: Rows, queries: HostArray, eligible: Eligible) -> Neighbours:
-        source = searching.between_rows(self.gpu, rows, rows)
-        return searching.search_eligible(self.gpu, source, queries, eligible)
+    # Whole loops
 
-    def nearest_in_matrix(
-        self, matrix: Array, queries: HostArray, eligible: Eligible
-    ) -> Neighbours:
-        source = searching.in_matrix(self.gpu, matrix)
-        return searching.search_eligible(self.gpu, source, queries, eligible)
+    def spanning_tree(self, source: Source, job: Job) -> Merges:
+        return hierarchy.spanning_tree(self, source, job)
 
-    def nearest_centroids(
-        self, clusters: CentroidClusters, queries: HostArray, eligible: Eligible
-    ) -> Neighbours:
-        source = searching.between_centroids(self.gpu, clusters)
-        return searching.search_eligible(self.gpu, source, queries, eligible)
-
-    # Merges
-
-    def merge_rows(self, matrix: Array, linkage: Linkage, pairs: Merges, sizes: HostArray) -> None:
-        merging.merge_rows(self.gpu, matrix, linkage, pairs, sizes)
-
-    def prefers_matrix(self, source: Source, job: Job) -> bool:
-        return False
+    def agglomerate(self, source: Source, job: Job) -> Merges:
+        return hierarchy.agglomerate(self, source, job)
 
     # Leaders
 

@@ -28,9 +28,3 @@ def row_major(gpu: Launcher, array: Array) -> Array:
     copy = gpu.empty(array.shape, array.dtype)
     copy_rows(gpu, array, copy)
     return copy
-
-
-def pitch_of(gpu: Launcher, matrix: Array) -> int:
-    """The cells from one row of a matrix to the next."""
-    itemsize, strides = gpu.layout(matrix)
-    return strides[0] // itemsize

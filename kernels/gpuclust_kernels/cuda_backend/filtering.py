@@ -80,11 +80,30 @@ def filter_code(by_products: bool, weighed: bool) -> str:
     return TILE.code + sizes + flags + rough_value_code()
 
 
+def bytes_needed(n_points: int, n_columns: int) -> int:
+    """The most that rounding points and screening them against each other takes."""
+    coordinates = 16 * n_points * groups_of(n_columns, 4)
+    drafts = (
+        4 * WORDS_PER_DRAFT * LANES * min(n_points * most_shares(n_points), MOST_QUERIES_PER_BAND)
+    )
+    if n_columns <= MANY_FEATURES:
+        return coordinates + drafts
+    products = min(n_points * n_points, max(PRODUCTS_PER_BAND, n_points * TILE.queries))
+    return 3 * coordinates + drafts + 4 * products
+
+
+def most_shares(n_targets: int) -> int:
+    return groups_of(n_targets, 4 * TILE.targets)
+
+
+def sample_of(gpu: Launcher, cells: Array) -> HostArray:
+    with gpu.allocating():
+        return to_host(cells[:: groups_of(cells.shape[0], SAMPLE_SIZE), :]).astype(float)
+
+
 def frame_around(gpu: Launcher, cells: Array, gap_weights: HostArray) -> Frame:
     """Centre and scale a sample of rows. Points far outside it are slow, but still right."""
-    step = groups_of(cells.shape[0], SAMPLE_SIZE)
-    with gpu.allocating():
-        sample = to_host(cells[::step, :]).astype(float)
+    sample = sample_of(gpu, cells)
     origin, scales = np.sort(sample, axis=0)[len(sample) // 2], np.sqrt(gap_weights)
     with np.errstate(all="ignore"):
         reach = float(np.max(np.abs(sample - origin) * scales))
@@ -117,12 +136,15 @@ class Filter:
         summing = (self.n_columns + 16) * float(np.finfo(np.float32).eps)
         return TF32_ERROR + 2 * summing if self.uses_cublas else summing
 
+    def empty_points(self, n: int) -> Points:
+        gpu = self.gpu
+        return Points(gpu.empty((n, self.width), gpu.xp.float32), gpu.empty((n, 4), gpu.xp.float32))
+
     def rounded(
         self, cells: Array, offsets: Array = None, mobilities: Array = None, spreads: Array = None
     ) -> Points:
         """Round row-major rows, or centroids."""
-        n, float32 = cells.shape[0], self.gpu.xp.float32
-        points = Points(self.gpu.empty((n, self.width), float32), self.gpu.empty((n, 4), float32))
+        points = self.empty_points(cells.shape[0])
         self.round_into(points, None, cells, offsets, mobilities, spreads)
         return points
 
@@ -198,8 +220,7 @@ class Filter:
         """Screen a band of queries, with the targets shared out so that few still fill a device."""
         gpu, count = self.gpu, band.stop - band.start
         blocks_down = groups_of(count, queries_per_block)
-        most_shares = groups_of(scope.n_targets, 4 * TILE.targets)
-        n_shares = max(min(gpu.busy_blocks // blocks_down, most_shares), 1)
+        n_shares = max(min(gpu.busy_blocks // blocks_down, most_shares(scope.n_targets)), 1)
         drafts = gpu.empty((count * n_shares * LANES, WORDS_PER_DRAFT), gpu.xp.int32)
         gpu.launch(Kernel(name, 4, self.code), blocks_down * n_shares, *arguments, n_shares, drafts)
         pick = Kernel("pick_candidates", 4, filter_code(False, False))

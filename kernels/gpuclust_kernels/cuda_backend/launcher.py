@@ -49,11 +49,13 @@ class Launcher:
     def __init__(self, xp: Namespace, device: Any) -> None:
         self.xp, self.device = xp, device
 
-    def launch(self, kernel: Kernel, n_blocks: int, *arguments: Array | int | None) -> None:
+    def launch(
+        self, kernel: Kernel, n_blocks: int, *arguments: Array | int | None, times: int = 1
+    ) -> None:
         if n_blocks > MOST_BLOCKS:
             raise ValueError(f"The input is too large for one launch of {kernel.name}.")
         if n_blocks:
-            self.run(kernel, n_blocks, tuple(map(as_argument, arguments)))
+            self.run(kernel, n_blocks, tuple(map(as_argument, arguments)), times)
 
     def launch_threads(self, kernel: Kernel, count: int, *arguments: Array | int | None) -> None:
         self.launch(kernel, groups_of(count, THREADS), *arguments)
@@ -87,6 +89,10 @@ class Launcher:
         with self.allocating():
             return self.xp.full(shape, value, dtype=dtype, device=self.device)
 
+    def arange(self, n: int) -> Array:
+        with self.allocating():
+            return self.xp.arange(n, dtype=self.xp.int64, device=self.device)
+
     def selected(self, flags: Array, entries: Array = None) -> Array:
         """The flagged entries, or their indices. The host waits for their count."""
         with self.allocating():
@@ -109,10 +115,12 @@ class Launcher:
         """A context in which this device is the current one."""
         return self.device
 
-    def run(self, kernel: Kernel, n_blocks: int, arguments: tuple[Any, ...]) -> None:
+    def run(self, kernel: Kernel, n_blocks: int, arguments: tuple[Any, ...], times: int) -> None:
         require_same_process()
         with self.current():
-            compiled(kernel, self.device.id)((n_blocks,), (THREADS,), arguments)
+            function = compiled(kernel, self.device.id)
+            for _ in range(times):
+                function((n_blocks,), (THREADS,), arguments)
 
     def layout(self, array: Array) -> Layout:
         return Layout(array.itemsize, array.strides)

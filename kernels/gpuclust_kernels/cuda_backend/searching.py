@@ -2,28 +2,26 @@
 
 from typing import Any, NamedTuple
 
-import numpy as np
-
-from gpuclust_kernels.aliases import Array, HostArray
-from gpuclust_kernels.array_backend.clusters import CentroidClusters
-from gpuclust_kernels.arrays import to_host
-from gpuclust_kernels.cuda_backend.copying import pitch_of
+from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import bands, code_of, features_of
 from gpuclust_kernels.cuda_backend.templates import (
     ONE_QUERY_TILE,
     SQUARE_TILE,
     Kernel,
+    TileShape,
     groups_of,
 )
-from gpuclust_kernels.cuda_backend.translating import centroid_code, constants
-from gpuclust_kernels.merging import GONE, Eligible, Neighbours
+from gpuclust_kernels.cuda_backend.translating import constants
 from gpuclust_kernels.sources import Rows
 
 FEW_QUERIES = 4
 """Up to this many get a row of blocks each, as a square tile would be nearly empty."""
 
 THREADS_PER_PICK = 32
+
+WIDE_TILE = TileShape(across=64, span=4)
+"""Reads long runs of a stored matrix's rows."""
 
 
 class Heights(NamedTuple):
@@ -53,20 +51,13 @@ def between_rows(gpu: Launcher, queries: Rows, targets: Rows) -> Heights:
 
 def in_matrix(gpu: Launcher, matrix: Array) -> Heights:
     kernel = Kernel("nearest_in_matrix", gpu.layout(matrix).itemsize)
-    return Heights(kernel, (matrix, pitch_of(gpu, matrix)), 0)
-
-
-def between_centroids(gpu: Launcher, c: CentroidClusters) -> Heights:
-    kernel = Kernel("nearest_centroids", gpu.layout(c.rows).itemsize, centroid_code(c.squared))
-    weights = gpu.xp.astype(c.gap_weights, c.rows.dtype, copy=False)
-    block_ends = gpu.upload(np.array(c.rows.shape[1:], np.int64))
-    arguments = c.rows, c.offsets, weights, block_ends, c.mobilities, c.spreads
-    return Heights(kernel, arguments, 2 * c.rows.shape[1])
+    return Heights(kernel, (matrix, matrix.shape[1]), 0)
 
 
 def search(gpu: Launcher, source: Heights, scope: Scope) -> tuple[Array, Array]:
     """Each query's float64 height to its nearest target, and that target, on the device."""
-    shape = ONE_QUERY_TILE if scope.n_queries <= FEW_QUERIES else SQUARE_TILE
+    shape = SQUARE_TILE if source.n_columns else WIDE_TILE
+    shape = ONE_QUERY_TILE if scope.n_queries <= FEW_QUERIES else shape
     kernel = source.kernel._replace(code=shape.code + source.kernel.code)
     pick = Kernel("nearest_of_shares", 8, constants(ACROSS=THREADS_PER_PICK))
     heights, partners = neighbour_arrays(gpu, scope.n_queries)
@@ -86,12 +77,3 @@ def search(gpu: Launcher, source: Heights, scope: Scope) -> tuple[Array, Array]:
 
 def neighbour_arrays(gpu: Launcher, count: int) -> tuple[Array, Array]:
     return gpu.empty((count,), gpu.xp.float64), gpu.empty((count,), gpu.xp.int64)
-
-
-def search_eligible(
-    gpu: Launcher, source: Heights, queries: HostArray, eligible: Eligible
-) -> Neighbours:
-    present = np.flatnonzero(eligible.tags != GONE)  # Absorbed clusters cost nothing.
-    lists, tags = (gpu.upload(queries), gpu.upload(present)), gpu.upload(eligible.tags)
-    scope = Scope(len(queries), len(present), *lists, tags, tags, eligible.lower_only)
-    return Neighbours(*map(to_host, search(gpu, source, scope)))

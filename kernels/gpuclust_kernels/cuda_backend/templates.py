@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from gpuclust_kernels.cuda_backend.translating import constants
-from gpuclust_kernels.formulas.ties import KEY_OFFSET, KEY_SHIFT
+from gpuclust_kernels.formulas.ties import KEY_OFFSET, KEY_SHIFT, TIE_MARGIN
 from gpuclust_kernels.merging import GONE
 
 FOLDER = Path(__file__).with_name("cuda")
@@ -55,6 +55,7 @@ class Kernel(NamedTuple):
             f"using real = {'double' if self.itemsize == 8 else 'float'};\n"
             f"using word = {WORDS[self.itemsize]};\n"
             + constants(THREADS=THREADS, GONE=GONE, KEY_OFFSET=KEY_OFFSET, KEY_SHIFT=KEY_SHIFT)
+            + f"constexpr double TIE_MARGIN = {TIE_MARGIN.hex()};\n"
             + self.code
         )
 

@@ -133,37 +133,38 @@ def metric_code(metric: Metric, names: tuple[str, ...], kinds: tuple[Kind, ...])
     return measure_code(trace_metric(metric, names, kinds), len(names), n_parts=1)
 
 
+def update_code(name: str, update: Callable[..., Value]) -> str:
+    program = trace(lambda xp, *m: update(xp, Merge(*m)), reals(len(Merge._fields)))
+    return double_function(name, program, Merge._fields)
+
+
 @cache
 def linkage_code(linkage: Linkage) -> str:
-    program = trace(lambda xp, *m: linkage.merged_height(xp, Merge(*m)), reals(len(Merge._fields)))
-    return double_function("merged_height", program, Merge._fields)
+    return update_code("merged_height", linkage.merged_height)
 
 
 def widen_gap(xp: Namespace, gap: Value, difference: Value, weight: Value) -> Value:
     return distances.squared_step(xp, gap, difference, 0.0, Parameters(w=weight))
 
 
+def centroid_code(linkage: Linkage) -> str:
+    return form_code(linkage.form, linkage.squared, linkage.update)
+
+
 @cache
-def centroid_code(squared: bool) -> str:
-    """Write the gap between centroids as a measure whose cells are a row's and an offset's."""
+def form_code(form: CentroidForm, squared: bool, update: Callable[..., Value]) -> str:
+    """Write what centroids.cuh needs. A gap is a measure over cells of a row and an offset."""
 
     def step(xp: Namespace, gap: Value, *inputs: Value) -> Value:
         *cells, weight = inputs
         return widen_gap(xp, gap, linkages.centroid_difference(xp, *cells), weight)
 
-    def height(xp: Namespace, *values: Value) -> Value:
-        value = linkages.centroid_distance(xp, *values)
-        return xp.sqrt(value) if squared else value
-
     plain = trace_metric(distances.SQEUCLIDEAN, ("w",), ("real",))
-    gap = measure_code(plain._replace(steps=(trace(step, reals(6)),)), 1, n_parts=2)
-    arguments = "gap", "mobility_a", "mobility_b", "spread_a", "spread_b"
-    return gap + double_function("centroid_height", trace(height, reals(5)), arguments)
-
-
-@cache
-def centroid_merge_code(form: CentroidForm) -> str:
-    formulas = [
+    parts = [
+        constants(SQUARED=int(squared)),
+        measure_code(plain._replace(steps=(trace(step, reals(6)),)), 1, n_parts=2),
+        update_code("merged_value", update),
+        formula_code(linkages.centroid_distance),
         formula_code(linkages.centroid_difference),
         formula_code(widen_gap),
         formula_code(linkages.merged_offset),
@@ -171,7 +172,7 @@ def centroid_merge_code(form: CentroidForm) -> str:
         formula_code(linkages.merged_spread, form.spreads),
         formula_code(linkages.mobility, form.inertial),
     ]
-    return "".join(formulas)
+    return "".join(parts)
 
 
 @cache

@@ -1,23 +1,26 @@
 #include "common.cuh"
 #include "generated.cuh"
+#include "tile.cuh"
+#include "measure.cuh"
+#include "centroids.cuh"
 
-// Absorb each lower centroid into its higher one, with a thread for each pair.
-KERNEL merge_centroids(const int64* lower, const int64* higher, int64 n_pairs, int64 n_columns,
-                       const real* rows, real* offsets, const double* gap_weights, double* sizes,
-                       double* spreads, double* mobilities) {
-    const int64 pair = thread_in_grid();
-    if (pair >= n_pairs) return;
-
+// Absorb each lower centroid into its higher one, with LANES threads for each pair. The merged
+// cluster gets a floor under all clusters outside both shortlists, and is left to join the lists.
+KERNEL merge_centroids(CENTROID_PARAMETERS, const int64* lower, const int64* higher,
+                       const double* heights, int64 n_pairs, const double* size_range,
+                       double* floors, int64* successors, int64* absorbed) {
+    const int64 pair = lesser(thread_in_grid() / LANES, n_pairs - 1);
     const int64 a = lower[pair], b = higher[pair];
-    const double share = merged_share(sizes[a], sizes[b]);
-    double gap = 0;
-    for (int64 column = 0; column < n_columns; ++column) {
-        const int64 x = a * n_columns + column, y = b * n_columns + column;
-        const double difference = centroid_difference(rows[x], offsets[x], rows[y], offsets[y]);
-        gap = widen_gap(gap, difference, gap_weights[column]);
-        offsets[y] = real(merged_offset(share, difference, offsets[y]));
+    const bool is_real = thread_in_grid() / LANES < n_pairs;
+    if (is_real && threadIdx.x % LANES == 0) {
+        const auto floor_for = [&](double size_other) {
+            return merged_value(floors[a], floors[b], value_of(heights[pair]), sizes[a], sizes[b],
+                                size_other);
+        };
+        // An update is monotonic in the other cluster's size, so its extremes bound it.
+        floors[b] = fmin(floor_for(size_range[0]), floor_for(size_range[1]));
+        successors[a] = b;
+        absorbed[b] = a;
     }
-    spreads[b] = merged_spread(share, gap, spreads[a], spreads[b]);
-    sizes[b] += sizes[a];
-    mobilities[b] = mobility(sizes[b]);
+    Centroids{CENTROID_ARGUMENTS}.absorb<LANES>(a, b, is_real);
 }

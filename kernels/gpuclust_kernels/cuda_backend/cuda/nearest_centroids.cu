@@ -2,19 +2,17 @@
 #include "generated.cuh"
 #include "tile.cuh"
 #include "measure.cuh"
+#include "centroids.cuh"
 #include "ties.cuh"
 #include "search.cuh"
 
-KERNEL nearest_centroids(const real* rows, const real* offsets, const real* gap_weights,
-                         const int64* block_ends, const double* mobilities, const double* spreads,
-                         SEARCH_PARAMETERS) {
-    const Features features = {{rows, offsets}, {rows, offsets}, gap_weights, block_ends};
+KERNEL nearest_centroids(CENTROID_PARAMETERS, SEARCH_PARAMETERS) {
+    const Centroids centroids = {CENTROID_ARGUMENTS};
     search<double>(SEARCH_ARGUMENTS, [&](const Tile& tile, double (&measured)[SPAN][SPAN]) {
-        measure(features, tile, measured);
+        measure(centroids.features(), tile, measured);
         FOR_SPAN(i) FOR_SPAN(j) {
             const int64 a = tile.queries.row(tile.query(i)), b = tile.targets.row(tile.target(j));
-            measured[i][j] = centroid_height(measured[i][j], mobilities[a], mobilities[b],
-                                             spreads[a], spreads[b]);
+            measured[i][j] = centroids.height(a, b, measured[i][j]);
         }
     });
 }

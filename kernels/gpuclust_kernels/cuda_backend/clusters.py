@@ -1,0 +1,107 @@
+"""Clusters whose neighbours stay on the device, and the way to hold them as a matrix."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.cuda_backend import searching
+from gpuclust_kernels.cuda_backend.copying import copy_rows
+from gpuclust_kernels.cuda_backend.launcher import Launcher
+from gpuclust_kernels.cuda_backend.searching import Heights, Scope
+from gpuclust_kernels.cuda_backend.templates import ONE_QUERY_TILE, THREADS, Kernel, groups_of
+from gpuclust_kernels.cuda_backend.translating import linkage_code
+from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.merging import GONE, Merges
+
+
+class Demand(NamedTuple):
+    """Which clusters need a partner.
+
+    `caps()`, if given, has for each tag the key of its shortest edge so far. Clusters that cannot
+    beat theirs need none.
+    """
+
+    lower_only: bool = False
+    caps: Callable[[], Array] | None = None
+
+
+class Round(NamedTuple):
+    """Pairs on the device. Both clusters of pair k have `first_turn + k` in `turns`."""
+
+    pairs: Merges
+    turns: Array
+    first_turn: int
+
+
+class Neighbourhood:
+    """Each cluster's nearest among those with other tags, found by measuring them all.
+
+    A cluster's position is its id. A partner that is not known is GONE, and in a spanning tree
+    its height is then a lower bound. `alive` ascends.
+    """
+
+    def __init__(self, gpu: Launcher, source: Heights, n: int) -> None:
+        self.gpu, self.source, self.n = gpu, source, n
+        self.alive, self.tags = gpu.arange(n), gpu.arange(n)
+        self.heights = gpu.full((n,), 0.0, gpu.xp.float64)
+        self.partners = gpu.full((n,), GONE, gpu.xp.int64)
+
+    @property
+    def n_alive(self) -> int:
+        return self.alive.shape[0]
+
+    def flagged(self, name: str, *arguments: Any) -> Array:
+        """The living clusters that a kernel flags."""
+        gpu, count = self.gpu, self.n_alive
+        flags = gpu.empty((count,), gpu.xp.bool)
+        gpu.launch_threads(Kernel(name, 8), count, self.alive, count, *arguments, flags)
+        return gpu.selected(flags, self.alive)
+
+    def unknown(self, demand: Demand) -> Array:
+        caps = demand.caps() if demand.caps else None
+        return self.flagged("flag_unknown", self.tags, self.heights, self.partners, caps)
+
+    def scope(self, queries: Array, demand: Demand) -> Scope:
+        counts, tags = (queries.shape[0], self.n_alive), self.tags
+        return Scope(*counts, queries, self.alive, tags, tags, demand.lower_only)
+
+    def find_partners(self, queries: Array, demand: Demand) -> None:
+        """Meet a demand, given the clusters that are `unknown` under it."""
+        heights, partners = searching.search(self.gpu, self.source, self.scope(queries, demand))
+        copy_rows(self.gpu, heights, self.heights, to_rows=queries)
+        copy_rows(self.gpu, partners, self.partners, to_rows=queries)
+
+
+class Clusters(Neighbourhood):
+    """A neighbourhood that can merge. `stepping` is a kernel built on greedy.cuh."""
+
+    stepping: Heights
+
+    def merge(self, merging: Round) -> None:
+        """Absorb each lower cluster into its higher one. Both are still among the `alive`."""
+        raise NotImplementedError
+
+    def new_merges(self) -> Merges:
+        gpu, shape = self.gpu, (self.n - 1,)
+        lower, higher = (gpu.empty(shape, gpu.xp.int64) for _ in range(2))
+        return Merges(lower, higher, gpu.empty(shape, gpu.xp.float64))
+
+
+class MatrixClusters(Clusters):
+    """Clusters as a C-contiguous square matrix of heights, kept up by Lance-Williams updates."""
+
+    def __init__(self, gpu: Launcher, matrix: Array, linkage: Linkage, sizes: HostArray) -> None:
+        super().__init__(gpu, searching.in_matrix(gpu, matrix), matrix.shape[0])
+        self.sizes = gpu.upload(sizes.copy())
+        self.arguments = matrix, self.n, self.sizes
+        itemsize, code = gpu.layout(matrix).itemsize, linkage_code(linkage)
+        self.merging = Kernel("merge_rows", itemsize, code)
+        step = Kernel("greedy_matrix", itemsize, ONE_QUERY_TILE.code + code)
+        self.stepping = Heights(step, self.arguments, 0)
+
+    def merge(self, merging: Round) -> None:
+        pairs, *turns = merging
+        count = pairs.lower.shape[0]
+        arguments = *self.arguments, self.alive, self.n_alive, *pairs, count, *turns
+        self.gpu.launch(self.merging, count * groups_of(self.n_alive, THREADS), *arguments)
+        self.gpu.launch_threads(Kernel("add_sizes", 8), count, self.sizes, *pairs[:2], count)

@@ -1,0 +1,52 @@
+// Clusters as centroids, as in array_backend/clusters.py.
+
+#define CENTROID_PARAMETERS                                                                   \
+    const real *rows, real *offsets, const real *gap_weights, const int64 *block_ends,        \
+        double *mobilities, double *spreads, double *sizes
+#define CENTROID_ARGUMENTS rows, offsets, gap_weights, block_ends, mobilities, spreads, sizes
+
+// Floors and bounds apply to values, which are still squared if the linkage is.
+DEVICE double value_of(double height) { return SQUARED ? height * height : height; }
+DEVICE double height_of(double value) { return SQUARED ? sqrt(value) : value; }
+
+struct Centroids {
+    const real* rows;
+    real* offsets;
+    const real* gap_weights;
+    const int64* block_ends;
+    double *mobilities, *spreads, *sizes;
+
+    DEVICE Features features() const {
+        return {{rows, offsets}, {rows, offsets}, gap_weights, block_ends};
+    }
+
+    DEVICE double height(int64 a, int64 b, double gap) const {
+        return height_of(
+            centroid_distance(gap, mobilities[a], mobilities[b], spreads[a], spreads[b]));
+    }
+
+    // Each WIDTH consecutive threads merge an a into a b, unless they only stand by. Every thread
+    // of the block must call this.
+    template <int WIDTH>
+    DEVICE void absorb(int64 a, int64 b, bool takes_part) const {
+        __shared__ double gaps[THREADS];
+        const int64 n_columns = block_ends[0];
+        const double share = takes_part ? merged_share(sizes[a], sizes[b]) : 0;
+        double gap = 0;
+        for (int64 column = threadIdx.x % WIDTH; takes_part && column < n_columns;
+             column += WIDTH) {
+            const int64 x = a * n_columns + column, y = b * n_columns + column;
+            const double difference = centroid_difference(rows[x], offsets[x], rows[y], offsets[y]);
+            gap = widen_gap(gap, difference, gap_weights[column]);
+            offsets[y] = real(merged_offset(share, difference, offsets[y]));
+        }
+        gaps[threadIdx.x] = gap;
+        __syncthreads();
+        if (!takes_part || threadIdx.x % WIDTH) return;
+
+        for (int lane = 1; lane < lesser(WIDTH, n_columns); ++lane) gap += gaps[threadIdx.x + lane];
+        spreads[b] = merged_spread(share, gap, spreads[a], spreads[b]);
+        sizes[b] += sizes[a];
+        mobilities[b] = mobility(sizes[b]);
+    }
+};

@@ -1,0 +1,126 @@
+"""The orders of `gpuclust_kernels.schedules`, with all state on the device.
+
+The host learns only how many clusters each stage has selected, and the merges at the end.
+"""
+
+import numpy as np
+
+from gpuclust_kernels.aliases import Array, Progress
+from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.cuda_backend.clusters import Clusters, Demand, Neighbourhood, Round
+from gpuclust_kernels.cuda_backend.pairwise import STEPS_PER_PAIR
+from gpuclust_kernels.cuda_backend.templates import THREADS, Kernel, groups_of
+from gpuclust_kernels.cuda_backend.translating import constants
+from gpuclust_kernels.errors import NonFiniteDistanceError
+from gpuclust_kernels.formulas.ties import tie_keys
+from gpuclust_kernels.merging import GONE, Job, Merges
+
+STEPS_PER_ROUND = 32
+"""A round's launches and waits take about as long as this many greedy steps."""
+
+SEARCHES_PER_STEP = 64
+"""Searches that share a launch cost this many times less than a greedy step's lone one."""
+
+STEPS_PER_CLUSTER = 0.5
+"""Rounds give way to greedy order once they have cost this many steps for each cluster."""
+
+FREE_ROUNDS = 64
+MOST_STEPS_PER_BATCH = 2048
+WORDS_PER_REPORT = 5
+GREEDY_CODE = constants(WORDS_PER_REPORT=WORDS_PER_REPORT)
+INFINITE_KEY = int(tie_keys(np.array([np.inf]))[0])
+
+
+def agglomerate(clusters: Clusters, job: Job) -> Merges:
+    merges = clusters.new_merges()
+    if job.linkage.reducible:
+        merge_in_rounds(clusters, merges, job.progress)
+    if clusters.n_alive > 1:
+        merge_greedily(clusters, merges, job.progress)
+    return Merges(*map(to_host, merges))
+
+
+def merge_in_rounds(c: Clusters, merges: Merges, progress: Progress) -> None:
+    """Merge all pairs of mutually nearest clusters at once, for as long as that pays."""
+    gpu, demand = c.gpu, Demand()
+    turns = gpu.full((c.n,), GONE, gpu.xp.int64)
+    budget = STEPS_PER_CLUSTER * c.n + FREE_ROUNDS * STEPS_PER_ROUND
+    while c.n_alive > 1 and budget > 0:
+        stale = c.unknown(demand)
+        c.find_partners(stale, demand)
+        budget -= STEPS_PER_ROUND + stale.shape[0] / SEARCHES_PER_STEP
+        keepers = c.flagged("flag_pairs", c.partners)
+        done, count = c.n - c.n_alive, keepers.shape[0]
+        if not count:  # Rounding made the stored neighbours point in a circle.
+            break
+        arguments = keepers, count, c.heights, c.partners, c.tags, turns, done, *merges
+        gpu.launch_threads(Kernel("record_pairs", 8), count, *arguments)
+        c.merge(Round(merges.take(slice(done, done + count)), turns, done))
+        c.alive = c.flagged("forget_partners", c.tags, turns, done, c.partners)
+        progress(done + count, c.n - 1)
+
+
+def merge_greedily(c: Clusters, merges: Merges, progress: Progress) -> None:
+    """Queue batches of greedy.cuh's steps. Between them, drop the clusters that are gone."""
+    gpu, xp, done = c.gpu, c.gpu.xp, c.n - c.n_alive
+    with gpu.allocating():  # Low ids answer for high ones, which spreads ties out.
+        c.tags = xp.where(c.tags == GONE, c.tags, c.n - 1 - c.tags)
+    c.partners = gpu.full((c.n,), GONE, xp.int64)
+    c.find_partners(c.alive, Demand(lower_only=True))
+
+    state = gpu.upload(np.array([done, False, int(c.alive[0]), GONE], np.int64))
+    reports = gpu.empty((gpu.busy_blocks, WORDS_PER_REPORT), xp.int64)
+    n_reports = gpu.full((1,), 0, xp.int32)
+    kernel = c.stepping.kernel._replace(code=GREEDY_CODE + c.stepping.kernel.code)
+    while done < c.n - 1:
+        n_blocks = min(groups_of(c.n_alive, THREADS), gpu.busy_blocks)
+        # A lone search uses each cell that it loads just once, which is many times slower.
+        cost = 16 * c.n_alive * (c.stepping.n_columns + STEPS_PER_PAIR)
+        gpu.launch(
+            kernel,
+            n_blocks,
+            *(*c.stepping.arguments, c.alive, c.n_alive, n_blocks, c.tags, c.heights, c.partners),
+            *(state, reports, n_reports, c.n - 1, *merges),
+            times=max(min(gpu.steps_per_launch // cost, MOST_STEPS_PER_BATCH, 2 * c.n_alive), 1),
+        )
+        done, not_finite, query, _ = to_host(state).tolist()
+        if not_finite or (query == GONE and done < c.n - 1):
+            raise NonFiniteDistanceError
+        with gpu.allocating():
+            c.alive = gpu.selected(c.tags != GONE)
+        progress(done, c.n - 1)
+
+
+def span_by_boruvka(rows: Neighbourhood, progress: Progress) -> Merges:
+    """Join each group of rows to its nearest one, until a minimum spanning tree is left."""
+    gpu, xp, n = rows.gpu, rows.gpu.xp, rows.n
+    lower, higher = (gpu.full((n,), GONE, xp.int64) for _ in range(2))
+    edges, n_groups = Merges(lower, higher, gpu.full((n,), 0.0, xp.float64)), n
+
+    def run(name: str, *arguments: Array) -> None:
+        gpu.launch_threads(
+            Kernel(name, 8), n, n, rows.tags, rows.heights, rows.partners, *arguments
+        )
+
+    def caps() -> Array:
+        keys = gpu.full((n,), INFINITE_KEY, xp.int64)
+        run("cap_groups", keys)
+        return keys
+
+    demand = Demand(caps=caps)
+    while n_groups > 1:
+        rows.find_partners(rows.unknown(demand), demand)
+        shortest = caps(), gpu.full((n,), np.iinfo(np.int64).max, xp.int64)
+        run("pick_edges", *shortest)
+        with gpu.allocating():
+            parents = xp.asarray(rows.tags, copy=True)
+            run("hook_groups", *shortest, parents, *edges)
+            for _ in range(n_groups.bit_length()):  # Each turn halves the way to a root.
+                parents = xp.take(parents, parents)
+            n_left = gpu.selected(edges.lower == GONE).shape[0]
+        if n_left == n_groups:
+            raise NonFiniteDistanceError
+        rows.tags, n_groups = parents, n_left
+        progress(n - n_groups, n - 1)
+    found = Merges(*map(to_host, edges))
+    return found.take(found.lower != GONE)

@@ -1,0 +1,155 @@
+"""The CUDA schedules give the reference's trees, and keep their promises about work."""
+
+from functools import cache
+
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+from cuda_host.counting import CountingBackend
+from gpuclust import linkage, pdist
+from gpuclust.comparison.trees import first_wrong_merge
+from gpuclust_kernels.cuda_backend import filtering, pruning, schedules
+from test_schedules import FORMS, METHODS, assert_same_tree, datasets
+
+DATA = datasets(300, seed=1)
+LOW_DIMENSIONAL = ["plane", "decimal", "grid", "growing gaps", "far away", "two scales"]
+
+
+def normal(*shape):
+    return np.random.default_rng(shape).normal(size=shape)
+
+
+@cache
+def reference(name, method, metric):
+    return linkage(DATA[name], method, metric, backend="numpy")
+
+
+@pytest.fixture
+def counted(monkeypatch):
+    backend = CountingBackend()
+    backend.watch_transfers(monkeypatch)
+    return backend
+
+
+@pytest.mark.parametrize(("method", "metric"), FORMS)
+def test_shortlists_give_the_references_trees(cuda, method, metric):
+    for name, X in DATA.items():
+        assert_same_tree(linkage(X, method, metric, backend=cuda), reference(name, method, metric))
+
+
+@pytest.mark.parametrize("method", METHODS)
+def test_matrices_give_the_references_trees(cuda, method):
+    for name in ("blobs", "standardised", "binary", "grid", "growing gaps"):
+        Z = linkage(pdist(DATA[name], backend="numpy"), method, backend=cuda)
+        assert_same_tree(Z, reference(name, method, "euclidean"))
+
+
+@pytest.mark.parametrize(("method", "metric"), [FORMS[0], FORMS[3], FORMS[5]])
+def test_boxes_change_no_tree(cuda, monkeypatch, method, metric):
+    monkeypatch.setattr(pruning, "FEWEST_QUERIES", 1)
+    monkeypatch.setattr(filtering, "MOST_QUERIES_PER_BAND", 128)
+    for name in LOW_DIMENSIONAL:
+        Z = linkage(DATA[name], method, metric, backend=cuda)
+        assert_same_tree(Z, reference(name, method, metric))
+
+
+@pytest.mark.parametrize("n_rounds", [0, 3])
+@pytest.mark.parametrize(
+    ("method", "metric"), [("ward", "euclidean"), FORMS[6], ("average", "euclidean")]
+)
+def test_greedy_order_takes_over_from_rounds(cuda, monkeypatch, method, metric, n_rounds):
+    monkeypatch.setattr(schedules, "STEPS_PER_CLUSTER", 0)
+    monkeypatch.setattr(schedules, "FREE_ROUNDS", n_rounds)
+    cuda.gpu.busy_blocks = 1 + n_rounds
+    for name in ("blobs", "survey"):
+        Z = linkage(DATA[name], method, metric, backend=cuda)
+        assert_same_tree(Z, reference(name, method, metric))
+
+
+@pytest.mark.parametrize(
+    ("n_features", "method", "metric", "params"),
+    [
+        (170, "average", "cosine", {}),
+        (170, "single", "correlation", {}),
+        (20, "ward", "euclidean", {"w": np.arange(20.0)}),
+        (20, "centroid", "seuclidean", {}),
+        (20, "single", "cityblock", {}),
+        (20, "ward", "precomputed", {}),
+    ],
+)
+def test_weights_and_other_metrics(cuda, n_features, method, metric, params):
+    X, weights = normal(270, n_features), np.random.default_rng(2).uniform(0.1, 9, 270)
+    y = pdist(X, backend="numpy") if metric == "precomputed" else X
+    actual, expected = (
+        linkage(y, method, metric, sample_weight=weights, backend=backend, **params)
+        for backend in (cuda, "numpy")
+    )
+    assert_same_tree(actual, expected)
+
+
+@pytest.mark.parametrize("method", ["single", "average", "median", "ward"])
+def test_float32_merges_closest_pairs(cuda, method):
+    X = (1000 + DATA["blobs"]).astype(np.float32)
+    Z = linkage(X, method, backend=cuda)
+    assert first_wrong_merge(Z, pdist(X.astype(float), backend="numpy"), method, 1e-5) is None
+
+
+def test_the_memory_limit_applies_to_linear_memory_too(cuda):
+    with pytest.raises(MemoryError, match=r"300 rows needs .* but memory_limit is 100 kB"):
+        linkage(DATA["blobs"], "ward", memory_limit="100kB", backend=cuda)
+
+
+@pytest.mark.cuda_on_host
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_most_searches_are_not_repeated(counted, method):
+    n = 2000
+    linkage(normal(n, 32), method, backend=counted)
+    assert counted.pairs["screen_points"] < 2.2 * n * n
+    assert counted.pairs["nearest_centroids"] < 0.01 * n * n
+
+
+@pytest.mark.cuda_on_host
+def test_differences_take_over_where_products_are_blind(counted):
+    X = normal(500, 12) + 2000 * (np.arange(500) % 2)[:, None]
+    assert_same_tree(linkage(X, "ward", backend=counted), linkage(X, "ward", backend="numpy"))
+    assert counted.pairs["nearest_centroids"] < 0.1 * 500 * 500
+
+
+@pytest.mark.cuda_on_host
+@pytest.mark.parametrize("method", ["single", "ward"])
+def test_boxes_skip_most_pairs_in_the_plane(counted, monkeypatch, method):
+    monkeypatch.setattr(pruning, "FEWEST_QUERIES", 256)
+    n = 8000
+    X = normal(n, 2) + 30 * (np.arange(n) % 2)[:, None]
+    Z = linkage(X, method, backend=counted)
+    assert counted.pairs["screen_points"] < 0.6 * n * n
+    assert_same_tree(Z, linkage(X, method, backend="numba"))
+
+
+@pytest.mark.cuda_on_host
+@pytest.mark.parametrize("method", ["centroid", "median", "ward", "complete", "single"])
+def test_the_host_does_not_wait_for_each_merge(counted, method):
+    n = 590
+    linkage(np.c_[np.cumsum(np.arange(n))], method, backend=counted)  # One pair a round at first.
+    assert counted.waits < (20 if method in ("centroid", "median") else n * 0.75)
+    assert counted.bytes < 40 * n
+
+
+@pytest.mark.cuda_on_host
+@pytest.mark.parametrize("method", ["centroid", "complete"])
+def test_equal_distances_take_few_steps(counted, method):
+    Z = linkage(np.eye(150), method, "euclidean", backend=counted)
+    assert_array_equal(Z[:, 3], np.arange(2, 151))
+    assert counted.launches["greedy_centroids"] + counted.launches["greedy_matrix"] <= 300
+
+
+def test_ctrl_c_is_noticed_between_batches_of_steps(cuda):
+    def interrupt(done, total):
+        reports.append(done)
+        raise KeyboardInterrupt
+
+    reports, cuda.gpu.steps_per_launch = [], 1 << 20
+    with pytest.raises(KeyboardInterrupt):
+        linkage(DATA["plane"], "centroid", backend=cuda, progress=interrupt)
+    assert 0 < reports[0] < 30

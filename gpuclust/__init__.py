@@ -1,5 +1,8 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
+from importlib import import_module
+from types import ModuleType
+
 from gpuclust import distance, features, hierarchy, mixed, partition, plot, prepare, validate
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
@@ -30,3 +33,9 @@ __all__ = [
     "thread_limit",
     "validate",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "estimators":  # It loads scikit-learn, which is optional and slow to import.
+        return import_module("gpuclust.estimators")
+    raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")

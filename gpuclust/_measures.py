@@ -151,6 +151,8 @@ def parameter_names(metric: Metric) -> list[str]:
 def choose_variant(metric: Metric, params: dict[str, Any]) -> tuple[Metric, dict[str, Any]]:
     """Pick the formulas that suit the parameters, and give a copy of those that they take."""
     params = dict(params)
+    if params.get("w", ()) is None:  # As in SciPy, even where the metric takes no weights.
+        del params["w"]
     missing, correction = params.pop("missing", None), params.pop("correction", None)
     for name in params:
         if name not in parameter_names(metric):

@@ -1,0 +1,84 @@
+"""What the estimators share: how they read X, and what they say about it in their tags."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from gpuclust._inputs import as_array, frame_as_array, is_frame
+from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
+from gpuclust_kernels.formulas.metric import Measure, Metric
+
+
+def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
+    """Check X, and note its columns on the estimator."""
+    table = checked(estimator, X, **checks)
+    estimator._reads_frames = is_frame(table)
+    return table
+
+
+def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
+    """Check that X has the columns of the fit. After a fit on an array, it becomes one."""
+    check_is_fitted(estimator)
+    table = checked(estimator, X, reset=False, **checks)
+    return frame_as_array(table) if is_frame(table) and not estimator._reads_frames else table
+
+
+def checked(estimator: Any, X: Any, **checks: Any) -> Any:
+    """Apply scikit-learn's rules.
+
+    Frames and text stay as they are, as their dtypes decide the features' types. Gaps are left to
+    the functions behind the estimators, whose errors name the cell.
+    """
+    if is_frame(X):
+        return validate_data(estimator, X, skip_check_array=True, **checks)
+    if isinstance(X, np.ma.MaskedArray):
+        X = as_array(X, "X")
+    if has_text(X):
+        X, checks = np.asarray(X, object), checks | {"dtype": None}
+    defaults = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+    return validate_data(estimator, X, **defaults | checks)
+
+
+def has_text(X: Any) -> bool:
+    if not isinstance(X, list | tuple | np.ndarray) or (cells := np.asarray(X)).dtype.kind == "f":
+        return False
+    if cells.dtype == object:
+        return any(isinstance(cell, str) for cell in cells.flat)
+    return cells.dtype.kind == "U"
+
+
+def read_metric_params(params: Any) -> dict[str, Any]:
+    if params is not None and not isinstance(params, Mapping):
+        raise TypeError(f'metric_params must be a dict such as {{"p": 3}}, but is {params!r}.')
+    return dict(params or {})
+
+
+def known_metric(metric: Any) -> Metric | None:
+    """Tags are read before any parameter is checked, so this raises nothing."""
+    if isinstance(metric, str):
+        return BY_ANY_NAME.get(metric.lower())
+    return metric.metric if isinstance(metric, Measure) else None
+
+
+def tagged_for_metric(tags: Any, metric: Any, params: Any) -> Any:
+    known = known_metric(metric)
+    missing = params.get("missing") if isinstance(params, Mapping) else None
+    by_default = known is not None and known.allows_gaps
+    tags.input_tags.allow_nan = by_default if missing is None else missing == "pairwise"
+    tags.input_tags.pairwise = isinstance(metric, str) and metric == "precomputed"
+    return tags
+
+
+class TableTransformer(TransformerMixin, BaseEstimator):
+    """Gives a frame for a frame and an array for an array, and keeps float32."""
+
+    _allows_gaps = True
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.allow_nan = self._allows_gaps
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

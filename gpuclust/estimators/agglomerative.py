@@ -1,0 +1,154 @@
+"""`linkage` and `cut` as one estimator."""
+
+import math
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_memory
+
+from gpuclust._inputs import as_count, as_length
+from gpuclust._matrices import looks_like_distances, require_square
+from gpuclust._measures import MetricChoice, read_rows
+from gpuclust.estimators._base import read_fitting, read_metric_params, tagged_for_metric
+from gpuclust.hierarchy import cut, linkage
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.fitting import require_choice
+from gpuclust_kernels.formulas.linkages import LINKAGES
+from gpuclust_kernels.selection import BackendChoice
+
+
+class AgglomerativeClustering(ClusterMixin, BaseEstimator):
+    """Merge the closest clusters, and cut the tree. This stands in for scikit-learn's class.
+
+    Parameters
+    ----------
+    n_clusters : int or None, default 2
+        None if `distance_threshold` is given.
+    metric : str, callable or the result of `fit_metric`, default "euclidean"
+        Any metric of `pdist`, or "precomputed". As in scikit-learn, a function takes all of X
+        and returns the square matrix of its distances.
+    memory : str or joblib.Memory, optional
+        Where to cache trees, so that other cuts of the same rows cost nothing.
+    connectivity : None
+        Not supported.
+    compute_full_tree : "auto" or bool, default "auto"
+        The tree is always full, as scikit-learn's is without `connectivity`.
+    linkage : str, default "ward"
+        One of ward, complete, average, single, weighted, centroid and median.
+    distance_threshold : float, optional
+        Clusters that are this far apart or farther stay apart.
+    compute_distances : bool, default False
+        Set `distances_` even without a threshold.
+    metric_params : dict, optional
+        The metric's parameters, such as `w`, `p`, `types` or `missing`.
+    memory_limit, backend
+        As for `gpuclust.linkage`.
+
+    Attributes
+    ----------
+    labels_ : ndarray of shape (n_samples,)
+        Clusters from 0, in order of first appearance.
+    linkage_matrix_ : ndarray of shape (n_samples - 1, 4)
+        The whole tree, for `gpuclust.cut` and SciPy's `dendrogram`.
+    children_, distances_, n_clusters_, n_leaves_, n_connected_components_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int | None = 2,
+        *,
+        metric: MetricChoice = "euclidean",
+        memory: Any = None,
+        connectivity: None = None,
+        compute_full_tree: str | bool = "auto",
+        linkage: str = "ward",
+        distance_threshold: float | None = None,
+        compute_distances: bool = False,
+        metric_params: dict[str, Any] | None = None,
+        memory_limit: float | str | None = None,
+        backend: BackendChoice = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.metric = metric
+        self.memory = memory
+        self.connectivity = connectivity
+        self.compute_full_tree = compute_full_tree
+        self.linkage = linkage
+        self.distance_threshold = distance_threshold
+        self.compute_distances = compute_distances
+        self.metric_params = metric_params
+        self.memory_limit = memory_limit
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Build the tree of X's rows, and cut it. `y` is not used."""
+        X = read_fitting(self, X, ensure_min_samples=2)
+        self._check_parameters(len(X))
+        data, metric, params = self._measurable(X)
+        build = linkage if self.memory is None else check_memory(self.memory).cache(linkage)
+        options: dict[str, Any] = {"memory_limit": self.memory_limit, "backend": self.backend}
+        Z = build(data, self.linkage, metric, **options, **params)
+        self.linkage_matrix_, self.children_ = Z, Z[:, :2].astype(np.intp)
+        self.labels_ = self._cut(Z)
+        self.n_clusters_ = int(self.labels_.max()) + 1
+        self.n_leaves_, self.n_connected_components_ = len(X), 1
+        if self.compute_distances or self.distance_threshold is not None:
+            self.distances_ = Z[:, 2].copy()
+        elif hasattr(self, "distances_"):
+            del self.distances_  # Those of an earlier fit.
+        return self
+
+    def _check_parameters(self, n_rows: int) -> None:
+        if self.connectivity is not None:
+            raise ValueError(
+                "connectivity is not supported: any two clusters may merge. Leave it out, or use "
+                "sklearn.cluster.AgglomerativeClustering."
+            )
+        require_choice(self.linkage, "linkage", tuple(LINKAGES))
+        if (self.n_clusters is None) == (self.distance_threshold is None):
+            raise ValueError(
+                "Exactly one of n_clusters and distance_threshold must be None, but they are "
+                f"{self.n_clusters} and {self.distance_threshold}."
+            )
+        for name, choices in ("compute_full_tree", ("auto",)), ("compute_distances", ()):
+            if not isinstance(value := getattr(self, name), np.bool_):
+                require_choice(value, name, (*choices, True, False))
+        if self.distance_threshold is None:
+            as_count(self.n_clusters, "n_clusters", n_rows)
+            return
+        as_length(self.distance_threshold, "distance_threshold")
+        if not self.compute_full_tree:
+            raise ValueError("compute_full_tree must be True or 'auto' with a distance_threshold.")
+
+    def _measurable(self, X: Any) -> tuple[Any, MetricChoice, dict[str, Any]]:
+        """What to give `linkage`: observations or distances, their metric, and its parameters."""
+        params = read_metric_params(self.metric_params)
+        if callable(self.metric):
+            distances = np.asarray(self.metric(X, **params))
+            if distances.shape != (len(X), len(X)):
+                raise ValueError(
+                    f"metric(X) must return the distances between all {len(X)} rows as a square "
+                    f"matrix, but returned shape {distances.shape}."
+                )
+            return distances, "precomputed", {}
+        if self.metric == "precomputed":
+            require_square(X)
+            return X, self.metric, params
+        rows = read_rows(X, self.metric, params)  # linkage's own errors would call X "y".
+        if self.metric == "euclidean" and looks_like_distances(rows.blocks[0]):
+            message = 'X looks like a square distance matrix. If it is, pass metric="precomputed".'
+            warnings.warn(message, stacklevel=3)
+        return X, self.metric, params
+
+    def _cut(self, Z: HostArray) -> HostArray:
+        if self.distance_threshold is None:
+            return cut(Z, self.n_clusters)
+        if self.distance_threshold == 0:
+            return np.arange(len(Z) + 1)
+        return cut(Z, height=math.nextafter(self.distance_threshold, 0))
+
+    def __sklearn_tags__(self) -> Any:
+        return tagged_for_metric(super().__sklearn_tags__(), self.metric, self.metric_params)

@@ -1,0 +1,258 @@
+"""`kleaders` as an estimator."""
+
+import warnings
+from collections.abc import Iterator
+from functools import partial
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import (
+    BaseEstimator,
+    ClassNamePrefixFeaturesOutMixin,
+    ClusterMixin,
+    TransformerMixin,
+)
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils import check_random_state
+
+from gpuclust._inputs import as_array, as_count
+from gpuclust._matrices import require_square
+from gpuclust._measures import MetricChoice
+from gpuclust._text import counted
+from gpuclust.distance import fit_metric
+from gpuclust.estimators._base import (
+    known_metric,
+    read_fitting,
+    read_metric_params,
+    read_new,
+    tagged_for_metric,
+)
+from gpuclust.estimators._placing import CentrePlacing, MedoidPlacing, rows_of
+from gpuclust.partition import TooFewDistinctRowsError, kleaders
+from gpuclust.partition._methods import CENTRE_RULES
+from gpuclust.partition._request import read_positions, read_switch
+from gpuclust.partition.leaders import LeaderPartition, choose_rule
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.fitting import checked_numbers
+from gpuclust_kernels.selection import BackendChoice
+
+AUTOMATIC_STARTS = 10
+"""What `n_init="auto"` means for random and computed starts."""
+
+
+class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
+    """Gather rows around means, directions, medians or medoids. This stands in for `KMeans`.
+
+    Parameters
+    ----------
+    n_clusters : int, default 8
+        With fewer distinct rows than this, the fit warns and repeats its last leader.
+    init : "k-means++", "random", array_like or callable, default "k-means++"
+        Medoids are given as row numbers. A function is called for each start, as
+        `init(X, n_clusters, random_state=...)`.
+    n_init : "auto" or int, default "auto"
+        "auto" is ten starts for "random" or a function, and otherwise one.
+    verbose : int, default 0
+        Above 0, show a progress bar even without a terminal.
+    random_state : int, RandomState, Generator or None, default None
+        None draws from NumPy's global state. A number gives the result of `kleaders` for it.
+    copy_x : bool, default True
+        X is never changed, which satisfies either value.
+    algorithm : "lloyd"
+        "elkan" is refused, as each backend chooses its own bounds.
+    metric_params : dict, optional
+        The metric's parameters, for medoids.
+    max_iter, tol, metric, medoids, refine, backend
+        As for `kleaders`. `refine=False` is scikit-learn's plain method.
+
+    Attributes
+    ----------
+    cluster_centers_ : array or data frame of shape (n_clusters, n_features)
+        The leaders. None after `metric="precomputed"`.
+    medoid_indices_ : ndarray of shape (n_clusters,) or None
+        The leaders' row numbers, if they are medoids.
+    inertia_ : float
+        The weighted sum of the rows' distances to their leaders, squared for means.
+    converged_ : bool
+        False if `max_iter` stopped the best start.
+    labels_, n_iter_
+        As in scikit-learn.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        metric: MetricChoice = "euclidean",
+        metric_params: dict[str, Any] | None = None,
+        medoids: bool = False,
+        refine: bool | None = None,
+        backend: BackendChoice = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.metric = metric
+        self.metric_params = metric_params
+        self.medoids = medoids
+        self.refine = refine
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Find the leaders. Rows of weight 0 get a label, and take no other part."""
+        X = read_fitting(self, X, accept_sparse="csr")
+        n_rows, params = X.shape[0], read_metric_params(self.metric_params)
+        self._check_parameters(n_rows)
+        rule, weights = choose_rule(self.metric, self.medoids, params, X), weigh(sample_weight, X)
+        kept = np.flatnonzero(weights)
+        if is_precomputed := self.metric == "precomputed":
+            X = as_array(X, "X")
+            require_square(X)
+        rows = X
+        if len(kept) < n_rows:
+            rows = X[np.ix_(kept, kept)] if is_precomputed else rows_of(X, kept)
+        starts = self._starts(X, kept if rule is None else None)
+        found = self._best_partition(rows, weights[kept], starts, params)
+        repeats = np.minimum(np.arange(self.n_clusters), len(found.leaders) - 1)
+        self.cluster_centers_ = None if is_precomputed else rows_of(found.leaders, repeats)
+        self.medoid_indices_ = None if found.medoids is None else kept[found.medoids[repeats]]
+        self._placing: CentrePlacing | MedoidPlacing
+        if rule is not None:
+            self._placing = CentrePlacing(self.metric, rule)
+        else:
+            measure = None if is_precomputed else fit_metric(rows, self.metric, **params)
+            self._placing = MedoidPlacing(measure)
+        self.labels_ = found.labels if rows is X else self._placing.labels(X, *self._leaders())
+        self.inertia_, self.n_iter_ = found.criterion, found.n_iter
+        self.converged_, self._n_features_out = found.converged, len(repeats)
+        return self
+
+    def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> HostArray:
+        """Fit, and give `labels_`."""
+        return self.fit(X, sample_weight=sample_weight).labels_
+
+    def fit_transform(self, X: Any, y: Any = None, sample_weight: Any = None) -> HostArray:
+        """Fit, and give each row's distances to the leaders."""
+        return self.fit(X, sample_weight=sample_weight).transform(X)
+
+    def predict(self, X: Any) -> HostArray:
+        """Give each row the label of its nearest leader."""
+        X = read_new(self, X, accept_sparse="csr")
+        return self._placing.labels(X, *self._leaders())
+
+    def transform(self, X: Any) -> HostArray:
+        """Compute each row's distance to each leader, under the metric."""
+        X = read_new(self, X, accept_sparse="csr")
+        return self._placing.distances(X, *self._leaders())
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """The criterion of X under the fitted leaders, negated so that higher is better."""
+        X = read_new(self, X, accept_sparse="csr")
+        return -float(np.sum(weigh(sample_weight, X) * self._placing.costs(X, *self._leaders())))
+
+    def _leaders(self) -> tuple[Any, BackendChoice]:
+        """Read on each call, as users reorder or replace `cluster_centers_`."""
+        centres = self.cluster_centers_
+        return self.medoid_indices_ if centres is None else centres, self.backend
+
+    def _check_parameters(self, n_rows: int) -> None:
+        if self.algorithm != "lloyd":
+            raise ValueError(
+                f"algorithm={self.algorithm!r} is not supported. Leave it out: the default already "
+                "skips distances by the triangle inequality where that pays."
+            )
+        read_switch(self.copy_x, "copy_x")
+        if not isinstance(self.verbose, bool):
+            as_count(self.verbose, "verbose", lowest=0)
+        if as_count(self.n_clusters, "n_clusters") > n_rows:
+            raise ValueError(f"n_clusters is {self.n_clusters}, but X has n_samples={n_rows}.")
+
+    def _starts(self, X: Any, eligible: HostArray | None) -> Iterator[dict[str, Any]]:
+        """The arguments for each call of `kleaders`. Medoids come from the eligible rows."""
+        init, seed = self.init, self.random_state
+        is_drawn = callable(init) or (isinstance(init, str) and init == "random")
+        automatic = AUTOMATIC_STARTS if is_drawn else 1
+        n_init = automatic if self.n_init == "auto" else as_count(self.n_init, "n_init")
+        seed = check_random_state(None) if seed is None else seed
+        if isinstance(init, str):
+            yield {"init": init, "n_init": n_init, "random_state": seed}
+            return
+        given = [init]
+        if callable(init):
+            random = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
+            given = [init(X, self.n_clusters, random_state=random) for _ in range(n_init)]
+        elif n_init > 1:
+            message = f"Given leaders are one start, so n_init={n_init} counts as 1."
+            warnings.warn(message, RuntimeWarning, stacklevel=4)
+        for leaders in given:
+            if eligible is not None:
+                leaders = positions_among(
+                    read_positions(leaders, self.n_clusters, X.shape[0]), eligible
+                )
+            yield {"init": leaders, "random_state": seed}
+
+    def _best_partition(
+        self, X: Any, weights: HostArray, starts: Iterator[dict[str, Any]], params: dict[str, Any]
+    ) -> LeaderPartition:
+        shared = "metric", "medoids", "refine", "max_iter", "tol", "backend"
+        options = {name: getattr(self, name) for name in shared}
+        progress = True if self.verbose else None
+        search: Any = partial(
+            kleaders, X, sample_weight=weights, progress=progress, **options, **params
+        )
+        k = min(self.n_clusters, len(weights))
+        fits = (search(k, **start) for start in (starts if k == self.n_clusters else [{}]))
+        try:
+            found = min(fits, key=lambda fit: fit.criterion)
+        except TooFewDistinctRowsError as error:
+            found = search(error.n_distinct)  # Each distinct row leads, whatever the start.
+        if len(found.leaders) < self.n_clusters:
+            message = (
+                f"X has only {counted(len(found.leaders), 'distinct row')} of positive weight, so "
+                f"the rest of the {self.n_clusters} clusters are empty."
+            )
+            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+        return found
+
+    def __sklearn_tags__(self) -> Any:
+        tags = tagged_for_metric(super().__sklearn_tags__(), self.metric, self.metric_params)
+        metric = known_metric(self.metric) if isinstance(self.metric, str) else None
+        rule = None if self.medoids or metric is None else CENTRE_RULES.get(metric)
+        tags.input_tags.sparse = rule is not None and rule.mass is not None
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+
+def weigh(sample_weight: Any, X: Any) -> HostArray:
+    """Read weights as scikit-learn gives them: one number stands for all, and 0 is allowed."""
+    given = as_array(1.0 if sample_weight is None else sample_weight, "sample_weight")
+    shape = X.shape[:1]
+    weights = checked_numbers(
+        given if given.ndim else np.full(shape, given), "sample_weight", shape
+    )
+    if (weights < 0).any():
+        row = np.argmax(weights < 0)
+        raise ValueError(f"sample_weight must be at least 0, but is {weights[row]} for row {row}.")
+    if len(weights) and not weights.any():
+        raise ValueError("sample_weight is zero for all rows. Give some a positive weight.")
+    return weights
+
+
+def positions_among(medoids: HostArray, eligible: HostArray) -> HostArray:
+    if (weightless := np.setdiff1d(medoids, eligible)).size:
+        raise ValueError(f"init names row {weightless[0]} as a medoid, but its weight is 0.")
+    return np.searchsorted(eligible, medoids)

@@ -1,0 +1,92 @@
+"""The scalings of `gpuclust.prepare` as transformers."""
+
+from abc import ABC, abstractmethod
+from dataclasses import replace
+from typing import Any, Self
+
+from sklearn.base import OneToOneFeatureMixin
+from sklearn.utils.validation import check_is_fitted
+
+from gpuclust.estimators._base import TableTransformer, read_fitting, read_new
+from gpuclust.prepare import Scaling, normalise, standardise, unitarise
+
+
+class Scaler(OneToOneFeatureMixin, TableTransformer, ABC):
+    """Scales numeric columns, and leaves gaps and other columns as they are.
+
+    Attributes
+    ----------
+    centres_, scales_ : ndarray of shape (n_features,)
+        A numeric column becomes (x - centre) / scale.
+    unchanged_ : dict
+        The type of each other column, by its name.
+    """
+
+    _fewest_rows = 1
+
+    @abstractmethod
+    def _scaling_of(self, X: Any) -> Scaling: ...
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Find the centres and scales. `y` is not used."""
+        self._fit(X)
+        return self
+
+    def fit_transform(self, X: Any, y: Any = None) -> Any:
+        """Find the centres and scales, and scale X."""
+        return self._fit(X)
+
+    def transform(self, X: Any) -> Any:
+        """Scale rows with the centres and scales of the fit."""
+        X = read_new(self, X)
+        return self._scaling.transform(X)
+
+    def inverse_transform(self, X: Any) -> Any:
+        """Bring scaled rows, such as cluster centres, back to their units."""
+        check_is_fitted(self)
+        return self._scaling.inverse_transform(X)
+
+    def _fit(self, X: Any) -> Any:
+        fit = self._scaling_of(read_fitting(self, X, ensure_min_samples=self._fewest_rows))
+        self.centres_, self.scales_, self.unchanged_ = fit.centres, fit.scales, fit.unchanged
+        self._scaling = replace(fit, values=None)  # A pickle should not carry the rows.
+        return fit.values
+
+
+class Standardiser(Scaler):
+    """Give numeric columns the mean 0 and the deviation 1, as `prepare.standardise` does."""
+
+    def __init__(self, *, ddof: int = 0, types: Any = None) -> None:
+        self.ddof = ddof
+        self.types = types
+
+    def _scaling_of(self, X: Any) -> Scaling:
+        return standardise(X, ddof=self.ddof, types=self.types)
+
+
+class Unitariser(Scaler):
+    """Make numeric columns run from 0 to 1, as `prepare.unitarise` does."""
+
+    def __init__(self, *, types: Any = None) -> None:
+        self.types = types
+
+    def _scaling_of(self, X: Any) -> Scaling:
+        return unitarise(X, types=self.types)
+
+
+class QuotientScaler(Scaler):
+    """Divide numeric columns by their mean or another base, as `prepare.normalise` does."""
+
+    _fewest_rows = 2
+
+    def __init__(self, base: str = "mean", *, types: Any = None) -> None:
+        self.base = base
+        self.types = types
+
+    def _scaling_of(self, X: Any) -> Scaling:
+        return normalise(X, self.base, types=self.types)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.positive_only = self.base not in ("range", "norm")
+        return tags

@@ -4,6 +4,7 @@ from importlib import import_module
 from types import ModuleType
 
 from gpuclust import distance, features, hierarchy, mixed, partition, plot, prepare, validate
+from gpuclust.analysis import analyze
 from gpuclust.comparison import compare_backends
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
@@ -13,6 +14,7 @@ from gpuclust.validate import silhouette, silhouette_samples
 from gpuclust_kernels.threads import thread_limit
 
 __all__ = [
+    "analyze",
     "cdist",
     "compare_backends",
     "cut",

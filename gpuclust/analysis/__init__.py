@@ -1,6 +1,7 @@
 """From a table to an explained clustering."""
 
 from gpuclust.analysis.findings import Choice, ColumnUse
+from gpuclust.analysis.pipeline import analyze
 from gpuclust.analysis.result import Analysis
 
-__all__ = ["Analysis", "Choice", "ColumnUse"]
+__all__ = ["Analysis", "Choice", "ColumnUse", "analyze"]

@@ -14,6 +14,7 @@ STEPS = (
     "description",
     "check",
 )
+AS_ASKED = "as asked"
 
 
 class Choice(NamedTuple):

@@ -6,6 +6,8 @@ from typing import Any
 
 import numpy as np
 
+from gpuclust.analysis import summary
+from gpuclust.analysis.classifying import DistanceClassifier, RowClassifier
 from gpuclust.analysis.findings import Choice, ColumnUse
 from gpuclust.validate import Candidate, Profile
 from gpuclust_kernels.aliases import HostArray
@@ -91,7 +93,7 @@ class Analysis:
     map_shares: tuple[float, float]
     source: str
     command: str
-    _classifier: Any
+    _classifier: RowClassifier | DistanceClassifier
 
     @property
     def n_clusters(self) -> int:
@@ -113,6 +115,13 @@ class Analysis:
         labels, k = self.labels[known], self.n_clusters
         with np.errstate(invalid="ignore"):
             return np.bincount(labels, self.silhouettes[known], k) / np.bincount(labels, None, k)
+
+    def __repr__(self) -> str:
+        return summary.as_text(self)
+
+    def to_dict(self) -> dict[str, Any]:
+        """Give the findings as `--json` prints them, with None for what is not known."""
+        return summary.as_data(self)
 
     def predict(self, table: Any) -> HostArray:
         """Give each row of a frame, an array or a file its cluster, or -1 if it lacks too much."""

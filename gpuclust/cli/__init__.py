@@ -47,7 +47,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         return EXIT_BROKEN_PIPE
     except OSError as error:
         return fail(f"{error.filename}: {error.strerror}." if error.filename else str(error))
-    except (ValueError, MemoryError) as error:
+    except (ValueError, TypeError, MemoryError) as error:
         return fail(str(error) or "Out of memory.")
 
 

@@ -1,53 +1,59 @@
-"""Cluster the rows of a CSV file on its numeric columns."""
+"""Cluster the rows of a table, describe the clusters, and check them."""
 
 import argparse
+import json
 from pathlib import Path
 
-import numpy as np
+from gpuclust._text import printable
+from gpuclust.analysis.options import shell_words
+from gpuclust.analysis.pipeline import run_analysis
+from gpuclust.cli.analysis_options import (
+    add_clustering_options,
+    add_preparing_options,
+    options_from,
+)
+from gpuclust.cli.reading_options import add_reading_options, read_from
+from gpuclust.tables import require_writable
 
-from gpuclust._tables.writing import label_name, require_writable, write_labelled
-from gpuclust._text import counted, printable
-from gpuclust.cli import table_options
-from gpuclust.cli.table_options import whole_number
-from gpuclust.hierarchy import cut, linkage
-from gpuclust.partition import kleaders
-from gpuclust.validate import profile
-from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.formulas.linkages import LINKAGES
-from gpuclust_kernels.selection import BACKEND_NAMES
+READING_OPTIONS = ("header", "delimiter", "decimal", "encoding", "sheet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
     add("file", type=Path, metavar="FILE", help="a table with a row for each thing to cluster")
-    add("-k", type=whole_number(1), required=True, help="the number of clusters")
     add("-o", "--output", type=Path, metavar="OUT", help="write the table with a cluster column")
-    add("--method", choices=[*LINKAGES, "kleaders"], default="ward", help="default: %(default)s")
-    add("--backend", choices=["auto", *BACKEND_NAMES], default="auto", help="default: %(default)s")
-    add("--seed", type=whole_number(0), default=0, help="for kleaders (default: %(default)s)")
-    table_options.add_arguments(parser)
+    add("--report", type=Path, metavar="OUT.html", help="write a page with figures")
+    add("--json", action="store_true", help="print the result as JSON instead of text")
+    add_clustering_options(parser)
+    add_preparing_options(parser)
+    add_reading_options(parser)
 
 
-def run(options: argparse.Namespace) -> int:
-    if options.output:
-        require_writable(options.output, options.file)
-    table, features = table_options.load(options)
-    labels = find_labels(features.scaling.values, options)
-    if options.output:
-        cells = np.full(len(table.rows), "", object)
-        cells[features.complete] = labels.astype(str)
-        write_labelled(table, cells, options.output)
-    print(f"\nSizes and means of {counted(options.k, 'cluster')} by {options.method}:\n")
-    print(profile(features.values, labels, names=features.names).table())
-    if options.output:
-        column = f"the column {label_name(table)!r}" if table.header else "a last column"
-        print(f"\nWrote {printable(str(options.output))}, with the clusters in {column}.")
+def run(arguments: argparse.Namespace) -> int:
+    options, output, report = options_from(arguments), arguments.output, arguments.report
+    if report:
+        require_writable(report, arguments.file)
+        if output and output.resolve() == report.resolve():
+            raise ValueError(f"-o and --report are both {report}. Choose two names.")
+    table = read_from(arguments)
+    if output:
+        table.check_output(output)
+    analysis = run_analysis(table, options, reading=reading_words(arguments))
+    written = []
+    if output:
+        table.write(output, analysis.labels)
+        column = f"the column {table.label_name!r}" if table.has_header else "a last column"
+        written.append(f"Wrote {output}, with the clusters in {column}.")
+    if report:
+        analysis.to_html(report)
+        written.append(f"Wrote the report {report}.")
+    if arguments.json:
+        print(json.dumps(analysis.to_dict()))
+    else:
+        print(analysis, *(["", *map(printable, written)] if written else []), sep="\n")
     return 0
 
 
-def find_labels(X: HostArray, options: argparse.Namespace) -> HostArray:
-    if options.k > (n_distinct := len(np.unique(X, axis=0))):
-        raise ValueError(f"-k is {options.k}, but only {n_distinct:,} rows differ. Lower it.")
-    if options.method == "kleaders":
-        return kleaders(X, options.k, random_state=options.seed, backend=options.backend).labels
-    return cut(linkage(X, options.method, "euclidean", backend=options.backend), options.k)
+def reading_words(arguments: argparse.Namespace) -> list[str]:
+    given = [name for name in READING_OPTIONS if getattr(arguments, name) is not None]
+    return [word for name in given for word in shell_words(name, getattr(arguments, name))]

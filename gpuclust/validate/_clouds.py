@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from itertools import product
 from typing import NamedTuple
 
@@ -41,26 +42,35 @@ class Shape(NamedTuple):
     study_of: Callable[[HostArray], Study]
 
 
-def chance_silhouettes(
-    study: Study,
-    most: int,
-    least_share: float,
-    n_draws: int,
-    random: np.random.Generator,
-    progress: Progress,
-) -> Chance:
-    """Cluster Gaussian and uniform clouds as the study does, and keep the higher scores.
+def cloud_makers(
+    study: Study, n_rows: int, random: np.random.Generator
+) -> list[Callable[[], Study]]:
+    """Each call of one of these draws a new cloud, Gaussian or uniform.
 
     Uniform noise slices more cleanly than a Gaussian, so without it, it would pass for clusters.
     """
-    shapes, n_rows = cloud_shapes(study, random), min(len(study), MOST_ROWS)
+
+    def make(shape: Shape, noise: Callable[[tuple[int, int]], HostArray]) -> Study:
+        return shape.study_of(noise((n_rows, shape.n_axes)))
+
     noises = random.standard_normal, lambda size: math.sqrt(3) * random.uniform(-1, 1, size)
-    scores = np.empty((n_draws, len(shapes) * len(noises), most - 1))
+    return [partial(make, *kind) for kind in product(cloud_shapes(study, random), noises)]
+
+
+def chance_silhouettes(
+    makers: list[Callable[[], Study]],
+    most: int,
+    least_share: float,
+    n_draws: int,
+    progress: Progress,
+) -> Chance:
+    """Cluster clouds of each kind, and keep the scores of the kind that has the higher ones."""
+    scores = np.empty((n_draws, len(makers), most - 1))
     for draw in range(n_draws):
-        for kind, (shape, noise) in enumerate(product(shapes, noises)):
-            cloud = shape.study_of(noise((n_rows, shape.n_axes)))
+        for kind, make in enumerate(makers):
+            cloud = make()
             cuts = cloud.cuts(2, most)
-            n_large = count_large(cuts, least_share * n_rows)
+            n_large = count_large(cuts, least_share * len(cloud))
             # The first cut with each number of large clusters, or else the last cut.
             firsts = np.maximum.accumulate(n_large)[:-1].searchsorted(np.arange(2, most + 1))
             scores[draw, kind] = cloud.silhouettes(cuts)[firsts]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
 
 import numpy as np
 
@@ -51,7 +51,7 @@ class Study:
     def __len__(self) -> int:
         return len(self.source)
 
-    def take(self, rows: HostArray) -> Study:
+    def take(self, rows: HostArray) -> Self:
         """Keep these rows, which are sorted and distinct."""
         if len(rows) == len(self):
             return self

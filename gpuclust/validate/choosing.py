@@ -164,7 +164,7 @@ def choose_k(
             raise ValueError(f"X has only {distinct}, too few for {wanted[0]} clusters.")
         table = score_cuts(study, cuts, fewest, size, n_draws, random, report)
     table = [row for row in table if row.k in wanted]
-    k, has_structure, reason = suggest(table, fewest)
+    k, has_structure, reason = suggest(table, fewest, Standard())
     labels = like_input(cuts[k - 2].copy() if k > 1 else np.zeros(n, np.int64), X)
     tree = None if method == "kleaders" else study.tree
     return ClusterCount(k, labels, has_structure, reason, table, tree, describe_sampling(n, size))
@@ -195,19 +195,12 @@ def score_cuts(
     """Score the clusterings into 2, 3, ... clusters."""
     most, scored = len(cuts) + 1, study.sample(sample_size, random)
     silhouettes = study.take(scored).silhouettes([labels[scored] for labels in cuts])
-    sizes, n_large = [np.bincount(labels) for labels in cuts], _clouds.count_large(cuts, min_size)
-    adds_one = n_large > np.maximum.accumulate(np.append(1, n_large[:-1]))
-
-    # Outliers would stretch the clouds, and the clusters they take up have no match there.
-    first = adds_one.argmax()
-    inliers = scored[sizes[first][cuts[first][scored]] >= min_size]
-    body = study.take(inliers if adds_one.any() and len(inliers) > most else scored)
+    body = study.take(without_outliers(scored, cuts, min_size))
     chance = _clouds.chance_silhouettes(
-        body,
+        _clouds.cloud_makers(body, min(len(body), _clouds.MOST_ROWS), random),
         most,
         (min_size - 0.5) / len(study),
         n_draws,
-        random,
         lambda done, total: progress(2 * done, 3 * total),
     )
     overlaps = Resamples(n_draws, min(len(study), DRAWS_PER_RESAMPLE), random).mean_overlaps(
@@ -216,6 +209,32 @@ def score_cuts(
         lambda part: part.cuts(2, most),
         lambda done, total: progress(2 * total + done, 3 * total),
     )
+    return candidates(study, cuts, min_size, silhouettes, chance, overlaps)
+
+
+def adds_large_cluster(n_large: HostArray) -> HostArray:
+    return n_large > np.maximum.accumulate(np.append(1, n_large[:-1]))
+
+
+def without_outliers(rows: HostArray, cuts: list[HostArray], min_size: int) -> HostArray:
+    """Outliers would stretch the clouds, and the clusters they take up have no match there."""
+    adds_one = adds_large_cluster(_clouds.count_large(cuts, min_size))
+    labels = cuts[adds_one.argmax()]
+    inliers = rows[np.bincount(labels)[labels[rows]] >= min_size]
+    return inliers if adds_one.any() and len(inliers) > len(cuts) + 1 else rows
+
+
+def candidates(
+    study: Study,
+    cuts: list[HostArray],
+    min_size: int,
+    silhouettes: HostArray,
+    chance: _clouds.Chance,
+    overlaps: list[HostArray],
+) -> list[Candidate]:
+    """Gather the scores of the clusterings into 2, 3, ... clusters."""
+    sizes, n_large = [np.bincount(labels) for labels in cuts], _clouds.count_large(cuts, min_size)
+    adds_one = adds_large_cluster(n_large)
     X = euclidean_rows(study.source)
 
     def candidate(index: int) -> Candidate:
@@ -244,42 +263,68 @@ def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float
     return scatter.calinski_harabasz(), scatter.davies_bouldin(), scatter.variance_explained()
 
 
-def suggest(table: list[Candidate], min_size: int) -> tuple[int, bool, str]:
+class Standard(NamedTuple):
+    """What a number of clusters is held against.
+
+    Attributes
+    ----------
+    chance
+        Names the data that gave the candidates' chance silhouettes.
+    parsimony
+        A candidate's merit is divided by k to this power.
+    least_stability
+        What a candidate needs besides beating chance.
+    """
+
+    chance: str = "one cloud with the same covariance"
+    parsimony: float = 0
+    least_stability: float = 0
+
+    def is_met(self, row: Candidate) -> bool:
+        return row.silhouette > row.chance_limit and row.stability >= self.least_stability
+
+    def merit(self, row: Candidate) -> float:
+        return (row.silhouette - row.chance) * row.stability / row.k**self.parsimony
+
+
+def suggest(table: list[Candidate], min_size: int, standard: Standard) -> tuple[int, bool, str]:
     """Return k, whether there is structure, and the reason."""
     eligible = [row for row in table if not row.only_outliers]
     if not eligible:
         reason = (
             "No cluster structure was found: each k only splits off groups of fewer than "
-            f"{min_size:,} rows. Look at those outliers, or try another method or a lower min_size."
+            f"{min_size:,} rows. Look at those outliers, or try another method."
         )
         return 1, False, reason
-    if clear := [row for row in eligible if row.silhouette > row.chance_limit]:
-        best = max(clear, key=lambda row: (row.silhouette - row.chance) * row.stability)
-        return best.k, True, " ".join(praise(best, table, min_size))
+    if clear := list(filter(standard.is_met, eligible)):
+        best = max(clear, key=standard.merit)
+        return best.k, True, " ".join(praise(best, table, min_size, standard))
     enough = max(row.stability for row in eligible) - SIMILAR_STABILITY
     best = next(row for row in eligible if row.stability >= enough)
+    stable = "stable and " if standard.least_stability else ""
     reason = (
-        "The data show no cluster structure: no k is clearly better separated than slices of one "
-        f"cloud with the same covariance. k = {best.k} is the simplest of the most stable ways to "
-        f"slice this continuum, with a silhouette of {best.silhouette:z.2f} where such a cloud "
-        f"reaches up to {best.chance_limit:z.2f}."
+        f"The data show no cluster structure: no k is {stable}clearly better separated than slices "
+        f"of {standard.chance}. k = {best.k} is the simplest of the most stable ways to slice this "
+        f"continuum, with a silhouette of {best.silhouette:z.2f} where chance reaches up to "
+        f"{best.chance_limit:z.2f}."
     )
     if best.silhouette > (best.chance + best.chance_limit) / 2:
         reason += " It is a close call: clusters that overlap can look like this too."
     return best.k, False, reason
 
 
-def praise(best: Candidate, table: list[Candidate], min_size: int) -> list[str]:
+def praise(best: Candidate, table: list[Candidate], min_size: int, standard: Standard) -> list[str]:
     sentences = [
-        f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where one cloud "
-        f"with the same covariance gives {best.chance:z.2f}, and its stability is "
-        f"{best.stability:.2f}."
+        f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where "
+        f"{standard.chance} gives {best.chance:z.2f}, and its stability is {best.stability:.2f}."
     ]
     top = max((row for row in table if not row.only_outliers), key=lambda row: row.silhouette)
     if top is not best:
+        drawback = f"chance gives {top.chance:z.2f} there, and its stability is {top.stability:.2f}"
+        if standard.parsimony and top.k > best.k:
+            drawback = "categories can always be sorted into finer groups"
         sentences.append(
-            f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but the cloud gives "
-            f"{top.chance:z.2f} there, and its stability is {top.stability:.2f}."
+            f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but {drawback}."
         )
     if best.silhouette < WEAK_SILHOUETTE:
         sentences.append("That is low: the clusters overlap, and skewed columns alone can do this.")

@@ -123,6 +123,10 @@ def profile(
             raise ValueError(f"names must list one name for each of the {len(columns)} columns.")
         columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     declared = by_column(types, [column.name for column in columns], None, "types")
+    return profile_columns(columns, declared, grouping)
+
+
+def profile_columns(columns: list[Column], declared: Sequence[Any], grouping: Grouping) -> Profile:
     summaries, misfits = [], np.zeros(len(grouping.codes))
     for column, kind in zip(columns, declared, strict=True):
         traits, misfit = summarise(column, Feature.fit([column], kind), grouping)

@@ -1,0 +1,222 @@
+"""Decide which columns to cluster on, and write their cells as numbers."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust._columns import Column
+from gpuclust._schema import Feature, declared_type
+from gpuclust._text import listed
+from gpuclust.analysis import recognising
+from gpuclust.analysis.findings import Log
+from gpuclust.analysis.options import Options, as_word
+from gpuclust.analysis.sheets import Sheet, as_labels, holds_numbers, without
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.mixed import MIXED
+
+LARGEST_NUMBER = 1e150
+"""Beyond this, squares overflow."""
+
+MIXED_METRICS = tuple(metric.name for metric in MIXED)
+FOR_CATEGORIES = (None, "hamming", *MIXED_METRICS)
+
+
+@dataclass(frozen=True)
+class Variable:
+    """A column's type, and how its cells become numbers. Binary ones become 0 and 1."""
+
+    name: str
+    type: str
+    feature: Feature
+    is_text: bool
+
+    def read(self, sheet: Sheet, name: str, options: Options) -> Column:
+        """Check this variable's column in any table, and bring it to the form of the fit."""
+        column = without(sheet.columns[name], options.missing_values)
+        return as_labels(column) if self.is_text else checked_numbers(sheet, column, options)
+
+    def encode(self, column: Column) -> HostArray:
+        codes = self.feature.encode([column])
+        return codes - 1 if self.type == "binary" and self.feature.ranked is not None else codes
+
+
+@dataclass(frozen=True)
+class Roles:
+    """What becomes of each column of a table.
+
+    Attributes
+    ----------
+    left_out
+        The reason for each column that is neither used nor described.
+    same_unit
+        Whether the used columns seem to share one unit.
+    """
+
+    used: list[Variable]
+    described: list[Variable]
+    left_out: dict[str, str]
+    same_unit: bool
+
+    def dropping(self, reasons: dict[str, str]) -> "Roles":
+        used = [variable for variable in self.used if variable.name not in reasons]
+        return replace(self, used=used, left_out=self.left_out | reasons)
+
+
+def choose_columns(sheet: Sheet, options: Options, log: Log) -> Roles:
+    """Follow the options, and judge the other columns by their names and cells."""
+    named, ignored, described = (
+        {sheet.find(name) for name in names}
+        for names in (options.columns, options.ignore, options.describe)
+    )
+    types = {sheet.find(name): kind for name, kind in options.types.items()}
+    columns = {name: without(each, options.missing_values) for name, each in sheet.columns.items()}
+    left_out = {}
+    for name, column in columns.items():
+        if name in ignored:
+            left_out[name] = "ignored"
+        elif column.gaps.all():
+            left_out[name] = "empty"
+        elif name in described:
+            continue
+        elif named and name not in named:
+            left_out[name] = "not asked for"
+        elif is_constant(column):
+            left_out[name] = "constant"
+        elif not (named or name in types or sheet.is_array):
+            reason = recognising.reason_to_leave_out(column, list(columns), sheet.has_names)
+            if reason and (name not in sheet.problems or reason == "date"):
+                left_out[name] = reason
+    kept = [name for name in columns if name not in left_out and name not in described]
+    alike = kept if sheet.is_array else recognising.same_unit_columns([columns[n] for n in kept])
+    if alike and not named and (others := sorted(set(kept) - set(alike) - set(types))):
+        described.update(others)
+        log.chose("features", f"Only describe {listed(others)}", "the other columns share a unit")
+    same_unit = bool(alike) and set(kept) - described <= set(alike)
+    as_they_are = same_unit or options.scale == "none" or options.metric not in (None, "euclidean")
+    variables = [
+        fit_variable(sheet, column, types.get(name), options, keep_numbers=as_they_are)
+        for name, column in columns.items()
+        if name not in left_out
+    ]
+    if options.metric not in FOR_CATEGORIES:
+        described |= unmeasurable(variables, described, named, options, log)
+    used = [variable for variable in variables if variable.name not in described]
+    roles = Roles(used, [each for each in variables if each.name in described], left_out, same_unit)
+    require_columns(roles, options)
+    for variable in used:
+        if sheet.has_names and variable.name not in types and not same_unit:
+            log.warnings += filter(None, [doubt_about(variable, columns[variable.name], options)])
+    return roles
+
+
+def is_constant(column: Column) -> bool:
+    filled = column.cells[~column.gaps]
+    return bool((filled == filled[0]).all())
+
+
+def require_columns(roles: Roles, options: Options) -> None:
+    if not roles.used:
+        found = listed([f"{name} ({reason})" for name, reason in roles.left_out.items()])
+        raise ValueError(
+            "No column is left to tell the rows apart. "
+            + (f"Left out: {found}. " if found else "")
+            + f"Name the ones to use with {options.flag('columns')}."
+        )
+
+
+def unmeasurable(
+    variables: Sequence[Variable], described: set[str], named: set[str], options: Options, log: Log
+) -> set[str]:
+    nominal = [v.name for v in variables if v.type == "nominal" and v.name not in described]
+    if insisted := [name for name in nominal if name in named]:
+        raise ValueError(
+            f"{options.metric} cannot compare the categories in {listed(insisted)}. Pass "
+            f"{options.flag('metric', 'gower')}, or move them to {options.flag('describe')}."
+        )
+    if nominal:
+        reason = f"{options.metric} cannot compare categories"
+        log.chose("features", f"Only describe {listed(nominal)}", reason)
+    return set(nominal)
+
+
+def doubt_about(variable: Variable, column: Column, options: Options) -> str | None:
+    name = variable.name
+    if not options.columns and recognising.OUTCOME_NAME.fullmatch(recognising.words_of(name)):
+        return (
+            f"{name!r} helps to form the clusters. If it holds known groups to compare them with, "
+            f"pass {options.flag('describe', [name])}."
+        )
+    if variable.type == "numeric" and holds_numbers(column):
+        return recognising.doubt_about_numbers(column, options)
+    return None
+
+
+def fit_variable(
+    sheet: Sheet, column: Column, declared: Any, options: Options, keep_numbers: bool
+) -> Variable:
+    """With `keep_numbers`, two numbers make a binary column only if they are 0 and 1."""
+    name, levels = str(column.name), column.levels
+    if declared is None and name in sheet.problems:
+        raise ValueError(sheet.problems[name])
+    kind = column.type or "numeric"
+    if declared is not None:
+        kind, levels = declared_type(column, declared)
+    is_text = kind == "nominal" or bool(levels and kind == "ordinal")
+    if is_text or (kind in ("binary", "asymmetric") and column.type != "numeric"):
+        return fit_categories(sheet, as_labels(column), kind, tuple(map(as_word, levels)), options)
+    column = checked_numbers(sheet, column, options)
+    if declared is None and holds_numbers(column):
+        filled = column.cells[~column.gaps]
+        ends = np.array([filled.min(), filled.max()], np.float64)
+        is_two_valued = ends[0] < ends[1] and np.isin(filled, ends).all()
+        if is_two_valued and (not keep_numbers or ends.tolist() == [0, 1]):
+            ranked = None if keep_numbers else ends
+            return Variable(name, "binary", Feature(name, "numeric", ranked=ranked), False)
+    return Variable(name, kind, Feature.fit([column], kind), False)
+
+
+def fit_categories(
+    sheet: Sheet, column: Column, kind: str, levels: tuple[str, ...], options: Options
+) -> Variable:
+    name, found = str(column.name), set(column.cells[~column.gaps].tolist())
+    if kind == "ordinal":
+        is_unknown = np.array([cell not in (None, *levels) for cell in column.cells])
+        sheet.refuse(column, is_unknown, f"but its levels are {listed(levels)}.")
+        return Variable(name, kind, Feature(name, kind, levels), True)
+    if kind != "nominal" and len(found) > 2:
+        raise ValueError(
+            f"The column {name!r} is not binary, as it holds {listed(sorted(found))}. Pass "
+            f"{options.flag('types', {name: 'nominal'})}."
+        )
+    labels = tuple(sorted(found, key=lambda label: (label.casefold(), label)))
+    kind = "binary" if kind == "nominal" and len(labels) == 2 else kind
+    return Variable(name, kind, Feature(name, "nominal", labels), True)
+
+
+def checked_numbers(sheet: Sheet, column: Column, options: Options) -> Column:
+    name = str(column.name)
+    if name in sheet.problems:
+        raise ValueError(sheet.problems[name])
+    if column.cells.dtype.kind in "mM":
+        return column
+    if column.cells.dtype == object:
+        sheet.refuse(
+            column,
+            np.array([isinstance(cell, str) for cell in column.cells]),
+            f"which is not a number. Correct or empty the cell, or pass "
+            f"{options.flag('ignore', [name])} or {options.flag('types', {name: 'nominal'})}.",
+        )
+    column = Column(name, column.cells.astype(np.float64, copy=False), "numeric")
+    too_large = np.abs(column.cells) >= LARGEST_NUMBER
+    sheet.refuse(column, too_large, "which is too large. Empty the cell, or rescale the column.")
+    return column
+
+
+def encode(sheet: Sheet, variables: Sequence[Variable], options: Options) -> HostArray:
+    """A column of codes for each variable, with NaN for gaps."""
+    codes = np.empty((sheet.n_rows, len(variables)), order="F")
+    for position, variable in enumerate(variables):
+        codes[:, position] = variable.encode(variable.read(sheet, variable.name, options))
+    return codes

@@ -1,0 +1,224 @@
+"""The steps of a cluster study, one after another."""
+
+from collections import Counter
+from collections.abc import Hashable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpuclust._progress import ProgressChoice
+from gpuclust._text import counted, listed
+from gpuclust.analysis import explaining, matrices
+from gpuclust.analysis.checking import Checks, Survey
+from gpuclust.analysis.classifying import fit_classifier
+from gpuclust.analysis.clustering import build_hierarchy, find_clusters, plan_procedure
+from gpuclust.analysis.columns import Roles, choose_columns
+from gpuclust.analysis.findings import AS_ASKED, Log
+from gpuclust.analysis.mapping import draw_map
+from gpuclust.analysis.options import Options
+from gpuclust.analysis.preparing import Prepared, prepare_rows
+from gpuclust.analysis.result import Analysis
+from gpuclust.analysis.sheets import Sheet, open_table, read_sheet
+from gpuclust.tables import Table
+from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.errors import NonFiniteDistanceError
+
+
+def analyze(
+    table: Any,
+    n_clusters: int | None = None,
+    *,
+    threshold: float | None = None,
+    max_clusters: int | None = None,
+    columns: Sequence[Hashable] = (),
+    ignore: Sequence[Hashable] = (),
+    describe: Sequence[Hashable] = (),
+    types: Mapping[Hashable, Any] | None = None,
+    missing_values: Sequence[float] = (),
+    select: str | int | None = None,
+    gaps: str | None = None,
+    centre_rows: bool = False,
+    scale: str | None = None,
+    weights: Mapping[Hashable, float] | str | None = None,
+    metric: str | None = None,
+    metric_params: Mapping[str, Any] | None = None,
+    method: str | None = None,
+    refine: bool | None = None,
+    tree_size: int | None = None,
+    random_state: int = 0,
+    backend: str = "auto",
+    progress: ProgressChoice = None,
+) -> Analysis:
+    """Cluster the rows of a table, describe the clusters, and check them.
+
+    What is left at None is chosen to suit the table. The result lists every choice.
+
+    Parameters
+    ----------
+    table : path, pandas or Polars DataFrame, array_like, or what `gpuclust.tables.read` gives
+        A row for each thing to cluster, with any categories and gaps.
+    n_clusters : int, optional
+        By default the number that the scores favour.
+    threshold : float, optional
+        Cut the tree at this height instead.
+    max_clusters : int, optional
+        The largest number to score. By default 10, or 25 if the best is close to 10.
+    columns, ignore, describe : sequences of names or positions
+        The only columns to cluster on, those to leave out, and those to profile but not use.
+    types : dict, optional
+        For some columns, "numeric", "ordinal", "nominal", "binary", "asymmetric", or a list of
+        levels from lowest to highest.
+    missing_values : sequence of float
+        Numbers that stand for gaps, such as -999.
+    select : {"variation", "hellwig"} or int, optional
+        Keep the columns that vary enough, that Hellwig's parametric method picks, or so many
+        representatives of correlated groups.
+    gaps : {"regression", "nearest", "pairwise", "drop"}, optional
+        Fill gaps in, compare rows on the columns that both have, or set their rows aside.
+    centre_rows : bool, default False
+        Subtract each row's mean first, so that only its pattern counts.
+    scale : {"standardise", "unitarise", "normalise", "none"}, optional
+        As in `gpuclust.prepare`.
+    weights : dict or {"variability", "correlation", "structure"}, optional
+        Weights for some columns, the others having 1, or a rule of `gpuclust.features`.
+    metric, metric_params : str and dict, optional
+        Any metric of `pdist` with its parameters, or "precomputed" if the table holds distances.
+    method : str, optional
+        A method of `linkage`, or "kleaders".
+    refine : bool, optional
+        Improve the tree's cut by k-leaders. By default for Ward, unless there is a threshold.
+    tree_size : int, optional
+        Build the tree on a random sample of so many rows, and then assign the others.
+    random_state : int, default 0
+        The seed of all samples.
+    backend, progress
+        As for `linkage`. "auto" goes by the table's size alone.
+    """
+    arguments = dict(locals())
+    del arguments["table"], arguments["progress"]
+    return run_analysis(open_table(table), Options(**arguments), progress)
+
+
+def run_analysis(
+    table: Any, options: Options, progress: ProgressChoice = None, reading: Sequence[str] = ()
+) -> Analysis:
+    """`reading` holds the command's words for how the file was read."""
+    options, log = options.checked(), Log()
+    if options.metric == "precomputed":
+        sheet = read_sheet(matrices.as_square(table))
+        prepared = matrices.prepare_distances(sheet, options, log)
+    else:
+        sheet = read_sheet(table)
+        if options.metric is None:
+            matrices.refuse_unannounced_distances(sheet, options)
+        prepared = prepare_rows(sheet, choose_columns(sheet, options, log), options, log, progress)
+        log_roles(prepared.roles, options, log)
+    try:
+        analysis = study(sheet, prepared, options, log, progress)
+    except NonFiniteDistanceError:
+        raise ValueError(
+            f"The {prepared.metric_name} distance of two rows is undefined, as they have nothing "
+            f"to compare. Try {options.flag('gaps', 'nearest')}, or another metric."
+        ) from None
+    if not isinstance(table, Table):
+        return analysis
+    command = with_names(options, sheet).as_command(str(table.path), reading)
+    notes = [*table.notes, *analysis.notes]
+    return replace(analysis, source=table.path.name, command=command, notes=notes)
+
+
+def with_names(options: Options, sheet: Sheet) -> Options:
+    """Positions count from 0 in Python and from 1 in the shell, but names are the same."""
+    named: dict[str, Any] = {}
+    for option, given in options.given().items():
+        if option in ("columns", "ignore", "describe"):
+            named[option] = tuple(map(sheet.find, given))
+        elif option in ("types", "weights") and not isinstance(given, str):
+            named[option] = {sheet.find(name): value for name, value in given.items()}
+    return replace(options, **named)
+
+
+def log_roles(roles: Roles, options: Options, log: Log) -> None:
+    types = Counter(variable.type for variable in roles.used)
+    kinds = ", ".join(f"{count:,} {kind}" for kind, count in types.most_common())
+    others = "all but those left out" if roles.left_out or roles.described else "all there are"
+    reason = AS_ASKED if options.columns else others
+    log.chose("features", f"{counted(len(roles.used), 'column')} ({kinds})", reason)
+    also = [variable.name for variable in roles.described]
+    choice = "Means and shares" + (f", also of {listed(also)}" if also else "")
+    log.chose("description", choice, "in the table's own units, without the gaps")
+
+
+def study(
+    sheet: Sheet, prepared: Prepared, options: Options, log: Log, progress: ProgressChoice
+) -> Analysis:
+    procedure = plan_procedure(prepared, options, log)
+    hierarchy = build_hierarchy(procedure, options, log, progress)
+    checks = Checks(prepared, procedure, hierarchy, progress)
+    survey = checks.survey(options)
+    k = choose_count(survey, options, log)
+    clusters = find_clusters(procedure, hierarchy, k, options, log, progress)
+    labels = clusters.labels
+    widths, stability = checks.judge(labels, survey, log)
+    profile = explaining.profile_of(sheet, prepared, labels, options)
+    uses = explaining.column_uses(prepared, profile, log)
+    explaining.warn_of_repeats(prepared, uses, labels, options, log)
+    explaining.warn_of_weaknesses(uses, profile.sizes, stability, options, log)
+    coordinates, map_shares = draw_map(procedure, prepared.metric_name, log)
+
+    def in_table_order(values: HostArray, filler: float = np.nan) -> HostArray:
+        spread = np.full((sheet.n_rows, *values.shape[1:]), filler)
+        spread[prepared.rows] = values
+        return spread
+
+    return Analysis(
+        labels=in_table_order(labels, -1),
+        tree=hierarchy.tree if hierarchy else None,
+        tree_rows=prepared.rows[hierarchy.leaves if hierarchy else slice(0)],
+        tree_labels=clusters.branches,
+        cut_height=hierarchy.height_for(k) if hierarchy and k else options.threshold,
+        choices=log.choices,
+        columns=uses,
+        described=[variable.name for variable in prepared.roles.described],
+        left_out=prepared.roles.left_out,
+        warnings=log.warnings,
+        notes=log.notes,
+        candidates=survey.table if survey else [],
+        suggested=survey.k if survey else None,
+        has_structure=survey.has_structure if survey else None,
+        silhouettes=in_table_order(widths),
+        stability=stability,
+        profile=profile,
+        values=in_table_order(prepared.values[:, : len(uses)]),
+        coordinates=in_table_order(coordinates),
+        map_shares=map_shares,
+        source="",
+        command=options.as_call(),
+        _classifier=fit_classifier(sheet, prepared, procedure, clusters, options),
+    )
+
+
+def choose_count(survey: Survey | None, options: Options, log: Log) -> int | None:
+    """None stands for as many as the threshold gives."""
+    k, step = options.n_clusters, "number of clusters"
+    if k is not None or options.threshold is not None:
+        choice = f"Cut at the height {options.threshold:g}" if k is None else str(k)
+        differs = survey is not None and survey.has_structure and survey.k != k
+        log.chose(
+            step,
+            choice,
+            AS_ASKED + (f"; the scores favour {survey.k}" if survey and differs else ""),
+        )
+    elif survey is None:
+        k = 2
+        log.chose(step, "2", "there are too few rows to score any number")
+    else:
+        k = survey.k
+        log.chose(step, str(k), survey.reason)
+    if survey is not None and not survey.has_structure:
+        log.warnings.append(
+            "The rows show no clear groups. Take the clusters as a way to divide them, and not as "
+            "types that were discovered."
+        )
+    return k

@@ -1,0 +1,154 @@
+"""The way from rows to clusters, in a form that the checks can repeat on samples and clouds."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+
+from gpuclust._labels import as_grouping
+from gpuclust._measures import numpy_seconds
+from gpuclust.analysis.leaders import Space, settle
+from gpuclust.hierarchy._merges import find_merges, linkage_matrix
+from gpuclust.hierarchy._request import NUMPY_SECONDS_PER_PAIR
+from gpuclust.validate._study import Study
+from gpuclust.validate.silhouettes import find_widths, widths_of
+from gpuclust_kernels.aliases import HostArray, Namespace, Progress, Value, no_progress
+from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.formulas.linkages import LINKAGES
+from gpuclust_kernels.formulas.metric import Parameters, Totals
+from gpuclust_kernels.formulas.mixed import GOWER
+from gpuclust_kernels.merging import Job
+from gpuclust_kernels.selection import get_backend
+from gpuclust_kernels.sources import Matrix, Rows, Source
+
+NUMPY_SECONDS = 3.0
+"""NumPy does what it can in this time, as numba may first have to compile for much longer."""
+
+CELLS_PER_BAND = 1 << 18
+CANCELLED = 1e-4
+"""A squared distance below this share of the squared norms has lost too many digits."""
+
+
+def root_finish(xp: Namespace, totals: Totals, p: Parameters) -> Value:
+    return xp.sqrt(GOWER.finish(xp, totals, p))
+
+
+ROOT_GOWER = replace(GOWER, name="root_gower", finish=root_finish)
+
+
+def choose_backend(choice: str, n_pairs: int, width: int) -> ArrayBackend:
+    """Go by the job's size alone, so that earlier work in the process cannot change a bit."""
+    seconds = numpy_seconds(n_pairs, width) + n_pairs * NUMPY_SECONDS_PER_PAIR
+    is_open = choice == "auto" and os.environ.get("GPUCLUST_BACKEND", "") in ("", "auto")
+    return get_backend("numpy" if is_open and seconds < NUMPY_SECONDS else choice, None, seconds)
+
+
+def grow_tree(
+    backend: ArrayBackend, source: Source, method: str, progress: Progress = no_progress
+) -> HostArray:
+    """Do as `linkage`, but give the methods that square their distances the root of Gower's."""
+    rule = LINKAGES[method]
+    if rule.squared and isinstance(source, Rows) and source.measure.metric is GOWER:
+        source = replace(source, measure=replace(source.measure, metric=ROOT_GOWER))
+    merges = find_merges(backend, source, Job(rule, np.ones(len(source)), None, progress))
+    return linkage_matrix(backend, merges, rule)
+
+
+@dataclass(frozen=True, eq=False)
+class Procedure(Study):
+    """A study whose cuts may be refined.
+
+    Attributes
+    ----------
+    space_of
+        Prepares rows for refinement, or is None if there is none.
+    n_starters
+        With refinement, `cuts` finds its first clusters among so many rows.
+    """
+
+    space_of: Callable[[HostArray], Space] | None
+    n_starters: int
+
+    @cached_property
+    def space(self) -> Space:
+        assert self.space_of is not None
+        return self.space_of(self.data)
+
+    @cached_property
+    def products(self) -> Products | None:
+        return Products(self.data) if self.metric == "euclidean" else None
+
+    @cached_property
+    def tree(self) -> HostArray:
+        if self.products is None:
+            return grow_tree(self.backend, self.source, str(self.method))
+        n = len(self)
+        square = Matrix(self.products.distances(slice(0, n)).ravel(), np.arange(n) * n)
+        return grow_tree(ArrayBackend(), square, str(self.method))
+
+    def cuts(self, fewest: int, most: int) -> list[HostArray]:
+        if self.space_of is None:
+            return super().cuts(fewest, most)
+        starters = self.sample(self.n_starters, np.random.default_rng(self.seed))
+        return [self.extend(starters, cut) for cut in Study.cuts(self.take(starters), fewest, most)]
+
+    def extend(self, rows: HostArray, labels: HostArray) -> HostArray:
+        """Grow the clusters of some rows into clusters of all, and refine them if that is due."""
+        extended = np.full(len(self), -1)
+        extended[rows] = labels
+        if self.space_of is not None:
+            return settle(self.space, extended)
+        others, source = np.flatnonzero(extended < 0), self.backend.load(self.source)
+        for band in spans(len(others), 16 * CELLS_PER_BAND // len(rows)):
+            distances = to_host(self.backend.distances_between(source, others[band], rows))
+            extended[others[band]] = labels[distances.argmin(axis=1)]
+        return extended
+
+    def widths(self, cuts: list[HostArray]) -> HostArray:
+        """Each row's silhouette under each cut, or NaN where there is only one cluster."""
+        groupings = [as_grouping(labels) for labels in cuts]
+        widths = np.full((len(cuts), len(self)), np.nan)
+        split = [index for index, each in enumerate(groupings) if len(each.sizes) > 1]
+        if split and self.products is None:
+            widths[split] = find_widths(self.backend, self.source, [groupings[i] for i in split])
+        elif split and self.products is not None:
+            members = [each.codes == np.arange(len(each.sizes))[:, None] for each in groupings]
+            firsts = [each.argmax(axis=1) for each in members]
+            sums = self.products.sums(np.vstack(members).astype(np.float64))
+            by_cut = np.split(sums, np.cumsum([len(each) for each in members]))
+            for i in split:
+                widths[i] = widths_of(by_cut[i], firsts[i], groupings[i], slice(None))
+        return widths
+
+    def silhouettes(self, cuts: list[HostArray]) -> HostArray:
+        return self.widths(cuts).mean(axis=1)
+
+
+class Products:
+    """Euclidean distances from matrix products. Pairs whose terms cancel are measured directly."""
+
+    def __init__(self, X: HostArray) -> None:
+        self.X, self.offsets = X, X - X.mean(axis=0)
+        self.norms = np.einsum("ij,ij->i", self.offsets, self.offsets)
+
+    def distances(self, band: slice) -> HostArray:
+        norms = self.norms[band, None] + self.norms
+        squares = -2 * self.offsets[band] @ self.offsets.T
+        squares += norms
+        norms *= CANCELLED
+        close = np.flatnonzero(squares <= norms)
+        for part in spans(len(close), CELLS_PER_BAND // self.X.shape[1]):
+            i, j = np.divmod(close[part], len(self.X))
+            differences = self.X[band][i] - self.X[j]
+            squares[i, j] = np.einsum("ij,ij->i", differences, differences)
+        return np.sqrt(squares, out=squares)
+
+    def sums(self, members: HostArray) -> HostArray:
+        """The sum of each row's distances to each group, as [group, row]."""
+        bands = spans(len(self.X), CELLS_PER_BAND // len(self.X))
+        return np.hstack([members @ self.distances(band).T for band in bands])

@@ -1,0 +1,162 @@
+"""Files, frames and arrays in one form: named columns of numbers, dates or text."""
+
+import os
+import unicodedata
+from collections import Counter
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from gpuclust._columns import Column, read_columns
+from gpuclust._inputs import is_frame
+from gpuclust._text import listed
+from gpuclust.analysis.options import as_word
+from gpuclust.tables import Table, _numbers, read
+from gpuclust_kernels.aliases import HostArray
+
+LONGEST_EXACT_INTEGER = 15
+
+
+def by_position(row: int) -> str:
+    return f"row {row}"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """A table to analyse.
+
+    Attributes
+    ----------
+    has_names
+        False if the columns are only numbered.
+    is_array
+        Whether it is a bare array of numbers.
+    problems
+        Why some columns could not be read as numbers.
+    locate
+        Says where a row is.
+    """
+
+    columns: dict[str, Column]
+    has_names: bool = True
+    is_array: bool = False
+    problems: dict[str, str] = field(default_factory=dict)
+    locate: Callable[[int], str] = by_position
+
+    @property
+    def n_rows(self) -> int:
+        return len(next(iter(self.columns.values())).cells)
+
+    def find(self, wanted: Hashable) -> str:
+        """Go by name, in any letter case, or else by position: 0 or "1" is the first column."""
+        names = list(self.columns)
+        if str(wanted) in self.columns:
+            return str(wanted)
+        if isinstance(wanted, Integral) and -len(names) <= int(wanted) < len(names):
+            return names[int(wanted)]
+        if len(matches := [name for name in names if folded(name) == folded(str(wanted))]) == 1:
+            return matches[0]
+        if isinstance(wanted, str) and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
+            return names[int(wanted) - 1]
+        raise ValueError(f"There is no column {wanted!r}. The columns are {listed(names, 30)}.")
+
+    def places(self, rows: HostArray) -> str:
+        rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
+        return ", ".join(self.locate(row) for row in rows[:5].tolist()) + rest
+
+    def refuse(self, column: Column, faults: HostArray, complaint: str) -> None:
+        if faults.any():
+            row = int(faults.argmax())
+            place, cell = self.locate(row), as_word(column.cells[row])[:40]
+            raise ValueError(f"The column {column.name!r} has {cell!r} in {place}, {complaint}")
+
+
+def folded(name: str) -> str:
+    return unicodedata.normalize("NFC", name.strip()).casefold()
+
+
+def open_table(table: Any) -> Any:
+    return read(table) if isinstance(table, str | os.PathLike) else table
+
+
+def read_sheet(table: Any) -> Sheet:
+    if isinstance(table, Table):
+        columns = by_name(read_columns(table.frame, "table"))
+        return Sheet(columns, table.has_header, table.same_unit, table.problems, table.locate)
+    found = read_columns(table, "table")
+    if not len(found[0].cells):
+        raise ValueError("The table has no rows.")
+    if is_frame(table):
+        has_names = not all(isinstance(column.name, Integral) for column in found)
+        return Sheet(by_name(map(tidied, found)), has_names)
+    found = [tidied(replace(column, name=f"column {column.name}")) for column in found]
+    return Sheet(by_name(found), False, all(map(holds_numbers, found)))
+
+
+def by_name(columns: Iterable[Column]) -> dict[str, Column]:
+    named: dict[str, Column] = {}
+    for column in columns:
+        if (name := str(column.name)) in named:
+            raise ValueError(f"The table has several columns named {name!r}. Rename them.")
+        named[name] = replace(column, name=name)
+    return named
+
+
+def holds_numbers(column: Column) -> bool:
+    return column.type in ("numeric", "binary") and column.cells.dtype.kind not in "mM"
+
+
+def tidied(column: Column) -> Column:
+    """Read a frame's text as a file's would be read: with its gaps, and numbers as numbers."""
+    if column.type not in ("nominal", None):
+        return column
+    counts = Counter(column.cells[~column.gaps].tolist())
+    if column.type == "nominal" and not any(isinstance(cell, str) for cell in counts):
+        return column
+    texts = {cell: as_word(cell).strip() for cell in counts}
+    gaps = set(filter(_numbers.is_gap, texts.values()))
+    numbers = {cell: to_number(text) for cell, text in texts.items() if text not in gaps}
+    numbers = {cell: number for cell, number in numbers.items() if number is not None}
+    n_filled = sum(counts[cell] for cell, text in texts.items() if text not in gaps)
+    is_numeric = 2 * sum(counts[cell] for cell in numbers) >= n_filled
+    if not is_numeric or are_codes([texts[cell] for cell in numbers]):
+        gaps, numbers = _numbers.gaps_among_words(gaps, set(texts.values()) - gaps), {}
+    values = {cell: None if text in gaps else text for cell, text in texts.items()} | numbers
+    cells = np.array([values.get(cell) for cell in column.cells.tolist()], object)
+    if not any(isinstance(value, str) for value in values.values()):
+        return Column(column.name, cells.astype(float), "numeric")
+    return Column(column.name, cells, None if numbers else "nominal")
+
+
+def to_number(text: str) -> float | None:
+    if not _numbers.NUMBER["."].fullmatch(text) or "," in text:
+        return None
+    return float(text.translate(_numbers.TO_PYTHON["."]))
+
+
+def are_codes(texts: Sequence[str]) -> bool:
+    """Postcodes and account numbers: only digits, with leading zeros or too many for a float."""
+    return all(map(str.isdecimal, texts)) and any(
+        (len(text) > 2 and text[0] == "0") or len(text) > LONGEST_EXACT_INTEGER for text in texts
+    )
+
+
+def as_labels(column: Column) -> Column:
+    """Write the cells as text, so that 1, 1.0 and "1" are one category in any kind of table."""
+    filled = column.cells[~column.gaps]
+    found = (filled.astype(bool) if column.type == "binary" else filled).tolist()
+    words = {cell: as_word(cell) for cell in set(found)}
+    cells = np.full(len(column.cells), None, object)
+    cells[~column.gaps] = [words[cell] for cell in found]
+    return Column(column.name, cells, "nominal", tuple(map(as_word, column.levels)))
+
+
+def without(column: Column, missing_values: Sequence[float]) -> Column:
+    """Turn the numbers that stand for gaps into gaps."""
+    if not missing_values or column.type != "numeric" or not holds_numbers(column):
+        return column
+    numbers = column.cells.astype(np.float64)
+    return replace(column, cells=np.where(np.isin(numbers, missing_values), np.nan, numbers))

@@ -76,7 +76,7 @@ def pdist(
         return _hand_over(call_on_pairs(metric, {"X": X}, params), out, X)
     rows = read_rows(X, metric, params)
     n_pairs = count_pairs(len(rows))
-    engine = get_backend(backend, rows.blocks[0], numpy_seconds(n_pairs, rows.n_columns))
+    engine = _backend_for(backend, rows, n_pairs)
 
     def fill(result: Array) -> None:
         with naming_bad_pairs(rows), ProgressBar(None, "pdist") as progress:
@@ -105,7 +105,7 @@ def cdist(
     if callable(metric):
         return _hand_over(call_on_pairs(metric, tables, params), out, XA)
     a, b = read_row_sets(tables, metric, params)
-    engine = get_backend(backend, a.blocks[0], numpy_seconds(len(a) * len(b), a.n_columns))
+    engine = _backend_for(backend, a, len(a) * len(b))
 
     def fill(result: Array) -> None:
         with naming_bad_pairs(a, b), ProgressBar(None, "cdist") as progress:
@@ -146,6 +146,11 @@ def fit_metric(X: ArrayLike, metric: MetricChoice = "gower", **params: Any) -> M
     """
     measure = read_rows(X, metric, params).measure
     return Measure(measure.metric, measure.values | {"separates_": measure.metric.separates})
+
+
+def _backend_for(choice: BackendChoice, rows: Rows, n_pairs: int) -> ArrayBackend:
+    seconds = numpy_seconds(n_pairs, rows.n_columns)
+    return get_backend(choice, rows.blocks[0], seconds, n_pairs * rows.dtype.itemsize)
 
 
 def _deliver(

@@ -29,6 +29,9 @@ GPU_START_SECONDS = 3.0
 NUMBA_SPEEDUP = 50
 """How many of NumPy's estimated seconds of distance work a numba thread does in one."""
 
+BUS_BYTES_PER_SECOND = 8e9
+"""Half of what PCIe 3.0 x16 is rated for, as results land in pageable memory."""
+
 CUDA_DRIVER = "nvcuda.dll" if os.name == "nt" else "libcuda.so.1"
 
 numpy_seconds_spent = 0.0
@@ -45,15 +48,20 @@ class HostJobs(threading.local):
 host_jobs = HostJobs()
 
 
-def get_backend(choice: BackendChoice, data: Any = None, numpy_seconds: float = 0) -> ArrayBackend:
-    """Open a backend for a job on `data` that would take NumPy about so many seconds."""
+def get_backend(
+    choice: BackendChoice, data: Any = None, numpy_seconds: float = 0, result_bytes: int = 0
+) -> ArrayBackend:
+    """Open a backend for a job on `data` that would take NumPy about so many seconds.
+
+    `result_bytes` is for results so large that fetching them from a GPU counts.
+    """
     if isinstance(choice, ArrayBackend):
         return choice
     origin = "backend"
     if choice == "auto":
         choice, origin = os.environ.get("GPUCLUST_BACKEND") or "auto", "GPUCLUST_BACKEND"
     if choice == "auto":
-        choice = automatic_choice(data, numpy_seconds)
+        choice = automatic_choice(data, numpy_seconds, result_bytes)
     if choice == "numpy":
         if data is None or on_gpu(data):
             return ArrayBackend()
@@ -65,24 +73,25 @@ def get_backend(choice: BackendChoice, data: Any = None, numpy_seconds: float = 
     raise ValueError(f"{origin} must be auto, numpy, numba or cupy, but is {choice!r}.")
 
 
-def automatic_choice(data: Any, numpy_seconds: float) -> str:
+def automatic_choice(data: Any, numpy_seconds: float, result_bytes: int) -> str:
     global numpy_seconds_spent
-    if on_gpu(data) or moves_to_gpu(numpy_seconds):
+    if on_gpu(data) or moves_to_gpu(numpy_seconds, result_bytes):
         return "cupy"
     # Small jobs add up: numba starts once NumPy has used the time that starting it takes.
     numpy_seconds_spent += numpy_seconds
     return "numba" if numpy_seconds_spent > NUMBA_START_SECONDS else "numpy"
 
 
-def moves_to_gpu(numpy_seconds: float) -> bool:
+def moves_to_gpu(numpy_seconds: float, result_bytes: int) -> bool:
     """Jobs past the crossover move once they add up to the time that starting the GPU takes."""
     global large_seconds_spent
     if numpy_seconds < 1e-3 or not host_jobs.may_move:  # Asking would slow the smallest jobs.
         return False
-    start = GPU_START_SECONDS * NUMBA_SPEEDUP * thread_count()
-    if numpy_seconds <= crossover(default=start):
+    speedup = NUMBA_SPEEDUP * thread_count()
+    start, fetching = GPU_START_SECONDS * speedup, result_bytes / BUS_BYTES_PER_SECOND * speedup
+    if numpy_seconds - fetching <= crossover(default=start):
         return False
-    large_seconds_spent += numpy_seconds
+    large_seconds_spent += numpy_seconds - fetching
     moves = large_seconds_spent > start and has_gpu()
     host_jobs.n_moved += moves
     return moves

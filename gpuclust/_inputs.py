@@ -162,7 +162,8 @@ def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: s
     X = as_floats(data, name)
     require_table_shape(X.shape, name)
     xp = namespace_of(X)
-    for span in spans(X.shape[0], CELLS_PER_CHECK // X.shape[1]):
+    n_cells = CELLS_PER_CHECK * (32 if on_gpu(X) else 1)  # The host waits for each check.
+    for span in spans(X.shape[0], n_cells // X.shape[1]):
         usable = ~xp.isinf(X[span, :]) if gaps else xp.isfinite(X[span, :])
         if not xp.all(usable):
             row, column = (int(indices[0]) for indices in xp.nonzero(~usable))

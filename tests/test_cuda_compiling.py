@@ -10,12 +10,14 @@ from cuda_host.emulator import lacking
 from cuda_host.formulas import MIXED
 from gpuclust._measures import read_rows
 from gpuclust_kernels.cuda_backend import translating
+from gpuclust_kernels.cuda_backend.assignment import RELABELLING_CODE
 from gpuclust_kernels.cuda_backend.filtering import filter_code
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
 from gpuclust_kernels.cuda_backend.nearest import confirming_kernel
 from gpuclust_kernels.cuda_backend.pruning import BOX_CODE
 from gpuclust_kernels.cuda_backend.schedules import GREEDY_CODE
 from gpuclust_kernels.cuda_backend.searching import WIDE_TILE
+from gpuclust_kernels.cuda_backend.seeding import WEIGHING_CODE
 from gpuclust_kernels.cuda_backend.shortlists import LIST_CODE
 from gpuclust_kernels.cuda_backend.templates import (
     FOLDER,
@@ -50,7 +52,10 @@ VARIANTS = {
     "greedy_centroids": [GREEDY_CODE + LIST_CODE + CENTROID_CODE],
     "greedy_matrix": [GREEDY_CODE + ONE_QUERY_TILE.code + UPDATE_CODE],
     **{name: [FILTERS[1] + BOX_CODE] for name in ("fit_boxes", "guess_limits", "mark_tiles")},
+    "measure_own": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "move_rows": [MOVING_CODE],
+    "relabel_rows": [RELABELLING_CODE],
+    "weigh_offers": [WEIGHING_CODE + EUCLIDEAN_CODE],
     "nearest_rivals": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "nearest_centroids": [tile + CENTROID_CODE for tile in TILES],
     "nearest_in_matrix": [WIDE_TILE.code, ONE_QUERY_TILE.code],

@@ -11,7 +11,7 @@ from typing import Any, TypeVar
 import numpy as np
 
 from gpuclust._inputs import as_observations, as_sample_weight, on_callers_device
-from gpuclust.partition._methods import CentreRule, loaded
+from gpuclust.partition._methods import CentreRule
 from gpuclust.partition._request import rows_for_centres
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
@@ -61,7 +61,7 @@ class Shard:
         reading = self.reading
         seconds = max(reading.seconds, len(self.rows) * reading.seconds_per_row)
         backend = get_backend(reading.backend, self.rows.blocks[0], seconds)
-        return backend, loaded(backend, self.rows)
+        return backend, backend.load_for_centres(self.rows)
 
     def with_memo(
         self, topic: Hashable, new: Callable[[], Memo], ask: Callable[[Memo], Any]

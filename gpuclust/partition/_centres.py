@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves, grids_for
-from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.arrays import namespace_of, spans, to_host
 from gpuclust_kernels.formulas.leaders import median
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.sources import Rows
@@ -77,7 +77,7 @@ def require_squares(largest: float, least: float, most: float, limits: Any, reme
 
 def size_range(backend: ArrayBackend, cells: Array) -> tuple[float, float]:
     """The least and the greatest absolute value, leaving out zeros unless there is nothing else."""
-    xp, smallest, largest = backend.xp, math.inf, 0.0
+    xp, smallest, largest = namespace_of(cells), math.inf, 0.0
     for span in spans(cells.shape[0], backend.cells_per_band // cells.shape[1]):
         sizes = xp.abs(cells[span, :])
         if top := float(xp.max(sizes)):

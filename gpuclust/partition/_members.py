@@ -93,14 +93,14 @@ class LoadedMembers:
     def assign(self, leaders: HostArray) -> bool:
         self.leaders, self.known_costs, self.seconds = leaders, None, None
         moves = self.assignment.assign(leaders)
-        if not len(moves.rows):
+        if not moves.rows.shape[0]:
             return False
         self.centres.move(moves)
-        self.sizes += size_changes(moves, len(self.sizes))
+        self.sizes += self.assignment.size_changes(moves, len(self.sizes))
         return True
 
-    def labels(self) -> HostArray:
-        return self.assignment.labels.copy()
+    def labels(self) -> Array:
+        return self.assignment.labels_to_keep()
 
     def points(self, rows: HostArray) -> HostArray:
         return self.space.backend.points(self.space.rows, rows)
@@ -165,8 +165,3 @@ class LoadedMembers:
             found.append((pays + span.start, gains[pays], detours))
         rows, gains, detours = map(np.concatenate, zip(*found, strict=True))
         return Offers(Moves(rows, labels[rows], targets[rows]), gains, detours)
-
-
-def size_changes(moves: Moves, k: int) -> HostArray:
-    departures = np.bincount(moves.sources + 1, minlength=k + 1)[1:]
-    return np.bincount(moves.targets, minlength=k) - departures

@@ -71,10 +71,6 @@ def backend_for(choice: BackendChoice, X: Array, seconds: float) -> ArrayBackend
     return get_backend(choice, X, seconds)
 
 
-def loaded(backend: ArrayBackend, rows: Rows) -> Rows:
-    return rows if isinstance(backend, SparseBackend) else backend.load(rows)
-
-
 class CentreSearch:
     def __init__(
         self,
@@ -85,7 +81,8 @@ class CentreSearch:
         tick: Callable[[], None],
     ) -> None:
         self.backend, self.rule, self.squared = backend, rule, rule.mass is not None
-        self.source = loaded(backend, _request.rows_for_centres(X, Measure(rule.metric), rule.unit))
+        rows = _request.rows_for_centres(X, Measure(rule.metric), rule.unit)
+        self.source = backend.load_for_centres(rows)
         members = LoadedMembers(Space(backend, self.source, weights, rule.mass))
         self.descent = Descent(members, tick)
 
@@ -151,9 +148,9 @@ def nearest_leaders(
     seconds = numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
     backend = backend_for(choice, table, seconds)
     rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
-    assignment = backend.assignment(loaded(backend, rows))
+    assignment = backend.assignment(backend.load_for_centres(rows))
     assignment.assign(leaders)
-    return assignment.labels
+    return assignment.labels_to_keep()
 
 
 def nearest_rows(choice: BackendChoice, X: Any, medoids: Rows) -> Array:

@@ -6,10 +6,9 @@ from contextlib import suppress
 import numpy as np
 
 from gpuclust.partition._descent import Descent, Solution, squared_shifts
-from gpuclust.partition._members import size_changes
 from gpuclust.partition._seeding import ROUNDING, TooFewDistinctRowsError, descending
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.array_backend.leaders.sums import Moves
+from gpuclust_kernels.array_backend.leaders.sums import Moves, size_changes
 
 DEEPEST_BREATH = 5
 ITERATIONS_PER_BREATH = 30

@@ -250,6 +250,13 @@ class ArrayBackend:
 
     # Leaders
 
+    def load_for_centres(self, rows: Rows) -> Rows:
+        """As `load`, but a backend may leave rows that do not fit where they are.
+
+        Such rows serve only `nearest`, `take_rows`, and what means and medians need below.
+        """
+        return self.load(rows)
+
     def points(self, rows: Rows, which: HostArray) -> HostArray:
         """Copy a few rows of one block to the host."""
         return to_host(self.take_rows(rows.blocks[0], self.asarray(which)))

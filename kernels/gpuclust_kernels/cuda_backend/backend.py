@@ -8,12 +8,18 @@ import numpy as np
 from gpuclust_kernels import duplicates
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import AnySource, ArrayBackend, Loop
-from gpuclust_kernels.array_backend.leaders.assignment import Rivals
+from gpuclust_kernels.array_backend.leaders.assignment import Assignment, Rivals
+from gpuclust_kernels.array_backend.leaders.seeding import Seeding
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
+from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.cuda_backend import hierarchy, nearest, pairwise
 from gpuclust_kernels.cuda_backend import leaders as leader_kernels
+from gpuclust_kernels.cuda_backend.assignment import DeviceAssignment
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
+from gpuclust_kernels.cuda_backend.seeding import FusedSeeding
+from gpuclust_kernels.cuda_backend.streaming import must_stream, on_host
+from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.merging import Job, Merges
 from gpuclust_kernels.selection import open_numba
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
@@ -58,6 +64,8 @@ class CudaBackend(ArrayBackend):
         return cast(Loop, run)
 
     def take_rows(self, array: Array, indices: Array) -> Array:
+        if on_host(array):
+            return self.gpu.upload(array[to_host(indices)])
         taken = self.gpu.empty((indices.shape[0], *array.shape[1:]), array.dtype)
         copy_rows(self.gpu, array, taken, from_rows=self.as_positions(indices))
         return taken
@@ -93,7 +101,8 @@ class CudaBackend(ArrayBackend):
     # Searches
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
-        heights, partners = nearest.nearest(self.gpu, queries, targets)
+        search = leader_kernels.nearest_in_parts if on_host(queries.blocks[0]) else nearest.nearest
+        heights, partners = search(self.gpu, queries, targets)
         return self.xp.astype(heights, getattr(self.xp, queries.dtype.name), copy=False), partners
 
     # Whole loops
@@ -106,10 +115,33 @@ class CudaBackend(ArrayBackend):
 
     # Leaders
 
+    fewest_rows_for_bounds = 1 << 12
+    """Fewer are searched in one launch sooner than their bounds are kept in a dozen."""
+
+    known_weights: tuple[HostArray | None, Array] = None, None
+
+    def load_for_centres(self, rows: Rows) -> Rows:
+        return rows if must_stream(self.gpu, rows.blocks[0]) else self.load(rows)
+
+    def assignment(self, rows: Rows) -> Assignment:
+        is_plain = rows.measure.metric is EUCLIDEAN and not rows.measure.names
+        if is_plain and len(rows) >= self.fewest_rows_for_bounds:
+            return DeviceAssignment(self, self.gpu, rows)
+        return super().assignment(rows)
+
+    def seeding(self, source: Source, weights: HostArray, squared: bool) -> Seeding:
+        if isinstance(source, Rows) and source.kinds == ("real",):
+            return FusedSeeding(self, self.gpu, source, weights, squared)
+        return super().seeding(source, weights, squared)
+
     def move_rows(
         self, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
     ) -> None:
-        leader_kernels.move_rows(self.gpu, totals, X, weights, moves, grids)
+        known, loaded = self.known_weights
+        if known is not weights:  # They travel once for a fit, and not in each iteration.
+            _, loaded = self.known_weights = weights, self.gpu.upload(weights)
+        moves = Moves(*map(self.as_positions, moves))
+        leader_kernels.move_rows(self.gpu, totals, X, loaded, moves, grids)
 
     def rivals(self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray) -> Rivals:
         return leader_kernels.find_rivals(self.gpu, rows, leaders, labels, factors)

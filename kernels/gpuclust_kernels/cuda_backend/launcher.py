@@ -43,6 +43,9 @@ class Launcher:
     busy_blocks = 1024
     """Enough to occupy a large device."""
 
+    bytes_per_part = 1 << 27
+    """How much of a table the leader method takes on at a time."""
+
     most_staged_bytes = 1 << 24
     """CuPy's `asarray` goes through a pinned copy of the whole array, and never frees it."""
 

@@ -1,4 +1,4 @@
-"""Launch the kernels of the leader method."""
+"""Launch the primitives of the leader method. Their rows may have been left on the host."""
 
 import numpy as np
 
@@ -7,8 +7,17 @@ from gpuclust_kernels.array_backend.leaders.assignment import Rivals
 from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Grids, Moves
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.searching import Heights, Scope, between_rows, search
-from gpuclust_kernels.cuda_backend.templates import Kernel
+from gpuclust_kernels.cuda_backend.nearest import nearest
+from gpuclust_kernels.cuda_backend.pairwise import code_of, features_of
+from gpuclust_kernels.cuda_backend.searching import (
+    Heights,
+    Scope,
+    between_rows,
+    neighbour_arrays,
+    search,
+)
+from gpuclust_kernels.cuda_backend.streaming import parts, row_parts
+from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel
 from gpuclust_kernels.cuda_backend.translating import constants, device_function
 from gpuclust_kernels.formulas.leaders import split
 from gpuclust_kernels.formulas.tracing import reals, trace
@@ -24,21 +33,49 @@ MOVING_CODE = constants(NOWHERE=NOWHERE) + device_function(
 
 
 def move_rows(
-    gpu: Launcher, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
+    gpu: Launcher, totals: Array, X: Array, weights: Array, moves: Moves, grids: Grids
 ) -> None:
-    """`totals` and `X` are row-major."""
-    kernel = Kernel("move_rows", gpu.layout(X).itemsize, MOVING_CODE)
-    lists = map(gpu.upload, (*moves, weights[moves.rows], grids.shifters, np.array([grids.unit])))
-    n_moves, width = len(moves.rows), totals.shape[2]
-    gpu.launch_threads(kernel, n_moves * width, totals, *totals.shape, X, n_moves, *lists)
+    """`totals` and `X` are row-major, and the weights and the moves are on the device."""
+    grid_arguments = gpu.upload(grids.shifters), gpu.upload(np.array([grids.unit]))
+    for run, cells in parts(gpu, X, moves.rows):
+        kernel = Kernel("move_rows", gpu.layout(cells).itemsize, MOVING_CODE)
+        n_moves, lists = cells.shape[0], (values[run] for values in moves)
+        arguments = totals, *totals.shape, cells, n_moves, *lists, weights, *grid_arguments
+        gpu.launch_threads(kernel, n_moves * totals.shape[2], *arguments)
 
 
 def find_rivals(
     gpu: Launcher, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray
 ) -> Rivals:
-    kernel, features, n_columns = between_rows(gpu, rows, leaders)
-    own = gpu.empty((len(rows),), gpu.xp.float64)
-    arguments = *features, gpu.upload(factors.astype(rows.dtype)), own
-    source = Heights(kernel._replace(name="nearest_rivals"), arguments, n_columns)
-    found = search(gpu, source, Scope(len(rows), len(leaders), query_tags=gpu.upload(labels)))
-    return Rivals(*map(to_host, (own, *found)))
+    rivals = Rivals(np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int64))
+    scales = gpu.upload(factors.astype(rows.dtype))
+    for run, part in row_parts(gpu, rows):
+        kernel, features, n_columns = between_rows(gpu, part, leaders)
+        own = gpu.empty((len(part),), gpu.xp.float64)
+        arguments = *features, scales, own
+        source = Heights(kernel._replace(name="nearest_rivals"), arguments, n_columns)
+        scope = Scope(len(part), len(leaders), query_tags=gpu.upload(labels[run]))
+        for whole, found in zip(rivals, (own, *search(gpu, source, scope)), strict=True):
+            whole[run] = to_host(found)
+    return rivals
+
+
+def nearest_in_parts(gpu: Launcher, rows: Rows, leaders: Rows) -> tuple[Array, Array]:
+    heights, partners = neighbour_arrays(gpu, len(rows))
+    for run, part in row_parts(gpu, rows):
+        heights[run], partners[run] = nearest(gpu, part, leaders)
+    return heights, partners
+
+
+def own_distances(
+    gpu: Launcher, rows: Rows, leaders: Rows, labels: Array = None, positions: Array = None
+) -> Array:
+    """The float64 distances of the listed rows to their leaders, or else to the first leader."""
+    kernel = Kernel("measure_own", rows.dtype.itemsize, SQUARE_TILE.code + code_of(rows))
+    features = features_of(gpu, leaders, leaders)
+    found = gpu.empty((len(rows) if positions is None else positions.shape[0],), gpu.xp.float64)
+    for run, cells in parts(gpu, rows.blocks[0], positions):
+        own = None if labels is None else labels[run]
+        arguments = *features._replace(queries=cells), cells.shape[0], own, found[run]
+        gpu.launch_threads(kernel, cells.shape[0], *arguments)
+    return found

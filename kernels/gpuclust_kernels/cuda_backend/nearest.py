@@ -5,7 +5,7 @@ import numpy as np
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.cuda_backend import searching
 from gpuclust_kernels.cuda_backend.copying import copy_rows
-from gpuclust_kernels.cuda_backend.filtering import LENGTH, Filter, frame_around
+from gpuclust_kernels.cuda_backend.filtering import LENGTH, Filter, Screened, frame_around
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import code_of
 from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel
@@ -31,6 +31,15 @@ def nearest(gpu: Launcher, queries: Rows, targets: Rows) -> tuple[Array, Array]:
     query_cells, target_cells = exact.arguments[:2]
     sieve = Filter(gpu, frame_around(gpu, target_cells, targets.gap_weights()))
     screened = sieve.screen(sieve.rounded(query_cells), sieve.rounded(target_cells), scope)
+    return confirmed(gpu, sieve, queries, targets, screened)
+
+
+def confirmed(
+    gpu: Launcher, sieve: Filter, queries: Rows, targets: Rows, screened: Screened
+) -> tuple[Array, Array]:
+    """Measure the candidates, and search in full for the queries that they do not settle."""
+    exact = searching.between_rows(gpu, queries, targets)
+    scope = searching.Scope(len(queries), len(targets))
     found = searching.neighbour_arrays(gpu, len(queries))
     unit = gpu.upload(np.array([sieve.unit]))
     arguments = *exact.arguments, len(queries), *screened, unit, *found

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
-from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves
+from gpuclust_kernels.aliases import Array, HostArray
+from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves, size_changes
 from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.sources import Rows
 
@@ -55,6 +55,14 @@ class Assignment:
         moves = Moves(rows, self.labels[rows], targets)
         self.labels[rows] = targets
         return moves
+
+    def size_changes(self, moves: Moves, k: int) -> HostArray:
+        """How much each cluster grew by the moves that `assign` last gave."""
+        return size_changes(moves, k)
+
+    def labels_to_keep(self) -> Array:
+        """A copy of the labels, on the host or on the backend's device."""
+        return self.labels.copy()
 
     def distances(self) -> HostArray:
         """From each row to its leader, in a new float64 array."""

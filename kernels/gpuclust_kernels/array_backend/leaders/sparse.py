@@ -29,6 +29,9 @@ class SparseRows(Rows):
 class SparseBackend(ArrayBackend):
     """Measures sparse queries against dense targets. Its work goes with the stored values."""
 
+    def load_for_centres(self, rows: Rows) -> Rows:
+        return rows
+
     def points(self, rows: Rows, which: HostArray) -> HostArray:
         return rows.blocks[0][which].toarray()
 

@@ -25,11 +25,19 @@ CELLS_PER_PART = 1 << 16
 
 
 class Moves(NamedTuple):
-    """Rows that change cluster, in int64 host arrays. No row occurs twice."""
+    """Rows that change cluster, in int64 arrays. No row occurs twice.
 
-    rows: HostArray
-    sources: HostArray
-    targets: HostArray
+    They are on the host, unless a backend's own assignment keeps them for its own `move_rows`.
+    """
+
+    rows: Array
+    sources: Array
+    targets: Array
+
+
+def size_changes(moves: Moves, k: int) -> HostArray:
+    departures = np.bincount(moves.sources + 1, minlength=k + 1)[1:]
+    return np.bincount(moves.targets, minlength=k) - departures
 
 
 class Grids(NamedTuple):

@@ -2,8 +2,8 @@
 #include "generated.cuh"
 
 // Move weighted rows between totals[grid][label][column], with a thread for each row and column.
-// The last column holds `unit`. Parts on one grid add without rounding, so the order of the atomic
-// additions leaves no trace.
+// `cells` are those of the listed rows, and the last column holds `unit`. Parts on one grid add
+// without rounding, so the order of the atomic additions leaves no trace.
 KERNEL move_rows(double* totals, int64 n_grids, int64 n_labels, int64 width, const real* cells,
                  int64 n_moves, const int64* rows, const int64* sources, const int64* targets,
                  const double* weights, const double* shifters, const double* unit) {
@@ -11,8 +11,8 @@ KERNEL move_rows(double* totals, int64 n_grids, int64 n_labels, int64 width, con
     if (move >= n_moves) return;
 
     const int64 n_columns = width - 1;
-    const double cell = column < n_columns ? cells[rows[move] * n_columns + column] : *unit;
-    double part, rest = cell * weights[move];
+    const double cell = column < n_columns ? cells[move * n_columns + column] : *unit;
+    double part, rest = cell * weights[rows[move]];
     for (int64 grid = 0; grid < n_grids && rest != 0; ++grid) {
         split(rest, shifters[grid], part, rest);
         double* sums = totals + grid * n_labels * width + column;

@@ -9,6 +9,7 @@ import statistics
 import sys
 import time
 from dataclasses import dataclass
+from importlib.util import find_spec
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -42,16 +43,18 @@ def measure(
 ) -> Timing:
     """Time a contender and pickle its answer. A first run is stopped after `patience` seconds."""
     try:
-        module = importlib.import_module(contender.module)
+        if not (contender.imports_late and find_spec(contender.module)):
+            importlib.import_module(contender.module)
     except ImportError as error:
         return Timing(contender.name, skipped=str(error))
 
     def work(results: Connection) -> None:
         try:
+            module = importlib.import_module(contender.module)
             with contender.setting(module, data) as ready:
                 timing, answer = repeat(contender, module, ready, compiles, patience)
             with answer_file.open("wb") as file:
-                pickle.dump(answer, file, pickle.HIGHEST_PROTOCOL)
+                pickle.dump(contender.digest(answer), file, pickle.HIGHEST_PROTOCOL)
         except Exception as error:
             timing = Timing(contender.name, error=f"{type(error).__name__}: {error}")
         results.send(timing)

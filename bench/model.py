@@ -53,6 +53,10 @@ class Contender:
         A bound on the repeats, for calls that change as a process warms up.
     setting
         `(module, data) -> context`, entered before the clock starts. `run` gets its value as data.
+    digest
+        `answer -> answer`, once the clock has stopped, to give what is small and on the host.
+    imports_late
+        Import the module only after the fork, as importing it may start CUDA.
     """
 
     name: str
@@ -60,6 +64,8 @@ class Contender:
     run: Callable[[Any, Any], Any]
     max_runs: int = 1000
     setting: Callable[[Any, Any], AbstractContextManager[Any]] = lambda _, data: nullcontext(data)
+    digest: Callable[[Any], Any] = lambda answer: answer
+    imports_late: bool = False
 
 
 class Agreement(NamedTuple):
@@ -90,6 +96,8 @@ class Case:
         Seconds that we may take on top of what `target` permits.
     memory_ceiling
         The most bytes for our whole process, input included.
+    time_ceiling
+        The most seconds that we may take.
     """
 
     name: str
@@ -101,3 +109,4 @@ class Case:
     allowance: float = 0.0
     memory_ceiling: int | None = None
     growth: Growth | None = None
+    time_ceiling: float | None = None

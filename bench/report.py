@@ -40,6 +40,7 @@ def targets(result: Result) -> str:
     parts = (
         result.target and f"{result.target:g}x",
         result.allowance and f"+{format_seconds(result.allowance)}",
+        result.time_ceiling and f"in {format_seconds(result.time_ceiling)}",
         result.growth_limit and f"growth {result.growth_limit:g}x",
         result.memory_ceiling and f"under {format_bytes(result.memory_ceiling)}",
     )

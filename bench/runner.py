@@ -18,6 +18,7 @@ class Result:
     allowance: float = 0.0
     memory_ceiling: int | None = None
     growth_limit: float | None = None
+    time_ceiling: float | None = None
     skipped: str | None = None
     ours: Timing | None = None
     peers: list[Timing] = field(default_factory=list)
@@ -43,10 +44,13 @@ class Result:
             return "DISAGREES"
         if self.ours.peak_bytes > (self.memory_ceiling or math.inf):
             return "missed"
+        if self.ours.seconds > (self.time_ceiling or math.inf):
+            return "missed"
         if self.growth_limit and (self.growth or math.inf) > self.growth_limit:
             return "missed"
         if self.target is None:
-            return "met" if self.memory_ceiling or self.growth_limit else "no target"
+            limits = self.memory_ceiling, self.growth_limit, self.time_ceiling
+            return "met" if any(limits) else "no target"
         if self.fastest_peer is None:
             return "no peer"
         permitted = self.fastest_peer.seconds / self.target + self.allowance
@@ -62,8 +66,8 @@ class Runner:
         self.loaded: dict[Dataset, Any] = {}
 
     def run(self, case: Case) -> Result:
-        growth_limit = case.growth and case.growth.limit
-        result = Result(case.name, case.target, case.allowance, case.memory_ceiling, growth_limit)
+        limits = case.memory_ceiling, case.growth and case.growth.limit, case.time_ceiling
+        result = Result(case.name, case.target, case.allowance, *limits)
         try:
             result.ours = self.time(case.data, case.ours, compiles=True)
         except FileNotFoundError as error:
@@ -95,8 +99,11 @@ class Runner:
         return known
 
     def check(self, case: Case, peer: Contender) -> Agreement:
-        files = (self.answer_file(case.data, contender) for contender in (case.ours, peer))
-        return case.agree(self.load(case.data), *(pickle.loads(f.read_bytes()) for f in files))
+        answers = (self.answer(case.data, contender) for contender in (case.ours, peer))
+        return case.agree(self.load(case.data), *answers)
+
+    def answer(self, dataset: Dataset, contender: Contender) -> Any:
+        return pickle.loads(self.answer_file(dataset, contender).read_bytes())
 
     def load(self, dataset: Dataset) -> Any:
         if dataset not in self.loaded:

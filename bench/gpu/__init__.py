@@ -1,0 +1,1 @@
+"""The GPU's tests, ceilings, benchmark and crossover. Only forked children start CUDA."""

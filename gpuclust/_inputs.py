@@ -26,7 +26,7 @@ class NonFiniteCellError(ValueError):
 
     def __init__(self, name: str, value: float, row: int, column: Any, remedy: str) -> None:
         super().__init__(name, value, row, column, remedy)
-        self.row = row
+        self.name, self.row = name, row
 
     def __str__(self) -> str:
         name, value, _, column, remedy = self.args

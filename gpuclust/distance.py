@@ -9,7 +9,7 @@ from array_api_compat import device, is_torch_array
 from numpy.typing import ArrayLike
 
 from gpuclust._callables import call_on_pairs
-from gpuclust._inputs import as_array, like_input, on_callers_device
+from gpuclust._inputs import as_array, is_dask, like_input, on_callers_device
 from gpuclust._matrices import require_distance_shape, require_square, rows_of_condensed
 from gpuclust._measures import (
     MetricChoice,
@@ -100,7 +100,12 @@ def cdist(
     The parameters are those of `pdist`. The result has shape (len(XA), len(XB)), lies where XA
     does, and is float32 if both inputs are. Ranges, `V` and `VI` come from the rows of both.
     Two frames with the same columns in another order are matched by name.
+    If either comes from Dask, the result is a lazy Dask array.
     """
+    if is_dask(XA) or is_dask(XB):
+        from gpuclust._dask.distances import cdist_lazily
+
+        return cdist_lazily(XA, XB, metric, out, backend, params)
     tables = {"XA": XA, "XB": XB}
     if callable(metric):
         return _hand_over(call_on_pairs(metric, tables, params), out, XA)

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
 from functools import partial, reduce
 from itertools import accumulate
@@ -15,11 +15,12 @@ import dask
 import dask.array as da
 import numpy as np
 from dask.base import get_scheduler
+from dask.task_spec import Alias, Task, TaskRef
 
 from gpuclust._inputs import as_array, is_dask, require_table_shape
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.memory import free_host_memory
-from gpuclust_kernels.selection import BACKEND_NAMES, NUMBA_START_SECONDS, get_backend
+from gpuclust_kernels.selection import BACKEND_NAMES, get_backend
 from gpuclust_kernels.threads import thread_count, thread_limit
 
 Work = Callable[..., Any]
@@ -40,12 +41,16 @@ def places_of(lengths: Sequence[Any]) -> tuple[Place, ...]:
     return tuple(map(Place, range(len(lengths)), accumulate(lengths, initial=0), lengths))
 
 
-@contextmanager
-def working_on(place: Place, n_blocks: int) -> Iterator[None]:
-    """Leave the other cores to the other blocks, and make errors name the table's own rows."""
+def sharing_cores(n_tasks: int) -> AbstractContextManager[None]:
+    """Dask runs tasks side by side, so each takes more than a thread only if they are few."""
+    return thread_limit(max(thread_count() // n_tasks, 1))
+
+
+def run_at(place: Place, n_blocks: int, work: Work, *blocks: Any) -> Any:
+    """Work on a block, with errors that name the rows of the whole table."""
     try:
-        with thread_limit(max(thread_count() // n_blocks, 1)):
-            yield
+        with sharing_cores(n_blocks):
+            return work(*blocks)
     except (ValueError, TypeError) as error:
         is_known = not math.isnan(place.first_row)
         if is_known and hasattr(error, "row"):
@@ -56,13 +61,12 @@ def working_on(place: Place, n_blocks: int) -> Iterator[None]:
         raise
 
 
-def run_at(place: Place, n_blocks: int, work: Work, *blocks: Any) -> Any:
-    with working_on(place, n_blocks):
-        return work(*blocks)
-
-
 def folded(fold: Work, *answers: Any) -> Any:
     return reduce(fold, answers)
+
+
+def task(key: Hashable, work: Work, *inputs: Hashable) -> Any:
+    return Task(key, work, *map(TaskRef, inputs))
 
 
 def new_keys(work: Work, count: int) -> list[tuple[str, int]]:
@@ -147,7 +151,7 @@ class Blocks:
             graph |= other.graph
         inputs = zip(self.keys, *(other.keys for other in others), strict=True)
         for key, place, each, needed in zip(keys, self.places, works, inputs, strict=True):
-            graph[key] = partial(run_at, place, len(keys), each), *needed
+            graph[key] = task(key, partial(run_at, place, len(keys), each), *needed)
         return replace(self, graph=graph, keys=keys)
 
     def gather(self, work: Work | Sequence[Work], *others: Blocks) -> list[Any]:
@@ -163,7 +167,7 @@ class Blocks:
             groups = [keys[span] for span in spans(len(keys), ANSWERS_PER_FOLD // 4)]
             keys = new_keys(fold, len(groups))
             for key, group in zip(keys, groups, strict=True):
-                graph[key] = partial(folded, fold), *group
+                graph[key] = task(key, partial(folded, fold), *group)
         return folded(fold, *compute(graph, keys))
 
     def held(self) -> Blocks:
@@ -173,9 +177,9 @@ class Blocks:
 
     def as_array(self, meta: Any) -> Any:
         """Show the result of `then` as a lazy array, whose blocks are like `meta`."""
-        name, corner = self.keys[0][0], (0,) * (meta.ndim - 1)  # type: ignore[index]
-        graph = dict(self.graph)
-        graph.update({(name, i, *corner): graph.pop(key) for i, key in enumerate(self.keys)})
+        name, corner = f"gpuclust-{uuid4().hex}", (0,) * (meta.ndim - 1)
+        keys = {(name, index, *corner): key for index, key in enumerate(self.keys)}
+        graph = self.graph | {new: Alias(new, old) for new, old in keys.items()}
         chunks = self.lengths, *((size,) for size in meta.shape[1:])
         return da.Array(graph, name, chunks, meta=meta)
 
@@ -199,14 +203,10 @@ def workers_memory() -> int:
     return sum(limits) if all(limits) else free_host_memory()
 
 
-def least_seconds(choice: Any, whole_job: float) -> float:
-    """The time for each block to pick its backend by, so that small blocks of a large job compile.
-
-    Also refuses an unknown backend before any task is sent.
-    """
+def require_backend(choice: Any) -> None:
+    """Refuse an unknown name here. Whether a known backend can run is for the workers to say."""
     if isinstance(choice, str) and choice not in ("auto", *BACKEND_NAMES):
         get_backend(choice)
-    return whole_job if whole_job < 2 * NUMBA_START_SECONDS else 2 * NUMBA_START_SECONDS
 
 
 def add(left: Any, right: Any) -> Any:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._columns import in_order_of, names_of
-from gpuclust._dask.blocks import Blocks, Work, least_seconds, workers_memory
+from gpuclust._dask.blocks import Blocks, Work, require_backend, workers_memory
 from gpuclust._dask.members import BlockedMembers
 from gpuclust._dask.seeding import random_points, weighted_candidates
 from gpuclust._dask.shards import Reading, Shard, bytes_per_row
@@ -18,7 +18,7 @@ from gpuclust.partition._methods import CentreRule, Effort, descend, nearest_lea
 from gpuclust.partition.leaders import Steps, kleaders
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import host_dtype, to_host
-from gpuclust_kernels.selection import BackendChoice
+from gpuclust_kernels.selection import NUMBA_START_SECONDS, BackendChoice
 
 HELD_SHARE = 0.5
 """Of the workers' memory. Dask starts to spill at 0.6, and reading again is then no slower."""
@@ -42,6 +42,7 @@ class BlockedSearch:
                 "For the others, fit on a sample in memory, and pass all the rows to predict."
             )
         as_count(n_clusters, "n_clusters")
+        require_backend(backend)
         blocks = Blocks.of_table(X, "X")
         dtype, self.names = host_dtype(as_observations(blocks.meta)), names_of(blocks.meta)
         blocks, width = blocks.measured(), blocks.meta.shape[1]
@@ -49,7 +50,8 @@ class BlockedSearch:
             raise ValueError("X has no rows, so there is nothing to cluster.")
         self.k, self.steps = as_count(n_clusters, "n_clusters", n), steps
         seconds = 20 * numpy_seconds(n * self.k, width)
-        self.reading = Reading(rule, dtype, backend, least_seconds(backend, seconds), seconds / n)
+        least = min(seconds, 2 * NUMBA_START_SECONDS)  # Small blocks of a large job still compile.
+        self.reading = Reading(rule, dtype, backend, least, seconds / n)
         weights = [] if sample_weight is None else [blocks.beside(sample_weight, "sample_weight")]
         shards = blocks.then(partial(Shard, self.reading), *weights).filled()
         fits = n * bytes_per_row(width, dtype) <= HELD_SHARE * workers_memory()

@@ -6,7 +6,7 @@ from numbers import Real
 from typing import Any
 
 from gpuclust._callables import call_on_pairs
-from gpuclust._inputs import as_array, as_floats, is_frame
+from gpuclust._inputs import as_array, as_floats, is_frame, refuse_dask
 from gpuclust._matrices import as_matrix, looks_like_distances
 from gpuclust._measures import MetricChoice, numpy_seconds, read_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
@@ -31,6 +31,7 @@ def read_source(
     y: Any, metric: MetricChoice | None, params: dict[str, Any], name: str = "y"
 ) -> Source:
     """Tell observations from condensed and square distances, and check them."""
+    refuse_dask(y, name)
     if metric == "precomputed" or (not is_frame(y) and as_array(y, name).ndim == 1):
         if params:
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")

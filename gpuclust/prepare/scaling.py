@@ -4,19 +4,24 @@ import math
 import warnings
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field, replace
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust._coded import Coded, mean_and_deviation, observed
-from gpuclust._inputs import as_count
+from gpuclust._inputs import as_count, is_dask
 from gpuclust._schema import Schema
 from gpuclust._text import listed
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.fitting import require_choice
 
-Rule = Callable[[HostArray], tuple[float, float]]
-"""Gives the centre and the scale of a column's observed values."""
+
+class Rule(NamedTuple):
+    """Gives a column's centre and scale: from its observed values, or for Dask their `Moments`."""
+
+    on_values: Callable[[HostArray], tuple[float, float]]
+    on_moments: Callable[[Any], tuple[float, float]]
 
 
 def root_sum_of_squares(values: HostArray) -> float:
@@ -40,7 +45,8 @@ class Scaling:
     Attributes
     ----------
     values
-        The scaled table: a frame for a frame, and else an array. Gaps stay gaps.
+        The scaled table: a frame for a frame, and else an array. Gaps stay gaps. It is lazy
+        if the table came from Dask.
     names
         The columns' names, or their positions if they have none.
     centres, scales
@@ -58,10 +64,14 @@ class Scaling:
 
     def transform(self, table: Any) -> Any:
         """Scale new rows with the centres and scales of the fit."""
+        if is_dask(table):
+            return self._lazily(Scaling.transform, table)
         return scaled(Coded.like(self._schema, table), self.centres, self.scales, self.unchanged)
 
     def inverse_transform(self, table: Any) -> Any:
         """Bring scaled rows, such as leaders, back to their units. Times come back as seconds."""
+        if is_dask(table):
+            return self._lazily(Scaling.inverse_transform, table)
         features = (
             replace(each, origin=None) if each.name not in self.unchanged else each
             for each in self._schema.features
@@ -71,6 +81,11 @@ class Scaling:
             columns = coded.columns * self.scales[:, None] + self.centres[:, None]
         return with_changes(coded, columns, self.unchanged)
 
+    def _lazily(self, method: Callable[..., Any], table: Any) -> Any:
+        from gpuclust._dask.scaling import map_lazily
+
+        return map_lazily(partial(method, replace(self, values=None)), table)
+
 
 def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
     """Give each numeric column the mean 0 and the standard deviation 1.
@@ -79,7 +94,7 @@ def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
 
     Parameters
     ----------
-    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+    table : pandas, Polars or Dask DataFrame, or array_like of shape (n_rows, n_features)
         Gaps are skipped. Binary, ordinal and nominal columns stay as they are.
     ddof : {0, 1}, default 0
         The variance divides by the number of values less this. R's `scale` uses 1.
@@ -88,7 +103,8 @@ def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
         declared numeric.
     """
     ddof = as_count(ddof, "ddof", highest=1, lowest=0)
-    return fit_scaling(Coded.fit(table, types), types, lambda x: mean_and_deviation(x, ddof))
+    rule = Rule(lambda x: mean_and_deviation(x, ddof), lambda m: (m.mean, m.deviation(ddof)))
+    return fit_scaling(table, types, rule)
 
 
 def unitarise(table: Any, *, types: Any = None) -> Scaling:
@@ -96,7 +112,9 @@ def unitarise(table: Any, *, types: Any = None) -> Scaling:
 
     A constant column becomes zeros, with a warning. New rows may fall outside of 0 to 1.
     """
-    return fit_scaling(Coded.fit(table, types), types, lambda x: (x.min(), np.ptp(x)))
+    return fit_scaling(
+        table, types, Rule(lambda x: (x.min(), np.ptp(x)), lambda m: (m.min, m.range))
+    )
 
 
 def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
@@ -110,20 +128,34 @@ def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
         As for `standardise`.
     """
     require_choice(base, "base", tuple(BASES))
-    coded = Coded.fit(table, types)
-    are_times = coded.are_times & (coded.types(types) == "numeric")
-    coded.refuse(are_times, "holds times", "Convert them to numbers, or standardise instead.")
-    return fit_scaling(coded, types, lambda x: (0, BASES[base](x)), base)
+    if base == "median" and is_dask(table):
+        raise ValueError(
+            "The median needs whole columns, which Dask holds in blocks. Use the mean."
+        )
+    rule = Rule(lambda x: (0, BASES[base](x)), lambda m: (0, getattr(m, base)))
+    return fit_scaling(table, types, rule, base)
 
 
-def fit_scaling(coded: Coded, declared: Any, rule: Rule, base: str | None = None) -> Scaling:
+def fit_scaling(table: Any, declared: Any, rule: Rule, base: str | None = None) -> Scaling:
+    if is_dask(table):
+        from gpuclust._dask.scaling import stand_in
+
+        coded, moments = stand_in(table, declared)
+    else:
+        coded, moments = Coded.fit(table, declared), None
     types, names = coded.types(declared), coded.names
     is_numeric = types == "numeric"
+    if base is not None:
+        remedy = "Convert them to numbers, or standardise instead."
+        coded.refuse(coded.are_times & is_numeric, "holds times", remedy)
     coded.refuse(is_numeric & np.isnan(coded.columns).all(axis=1), "has no values", "Drop it.")
     centres, scales = np.zeros(len(names)), np.ones(len(names))
     with np.errstate(over="ignore", invalid="ignore"):
         for j in np.flatnonzero(is_numeric):
-            centres[j], scales[j] = rule(observed(coded.columns[j]))
+            values = observed(coded.columns[j])
+            centres[j], scales[j] = (
+                rule.on_moments(moments[j]) if moments else rule.on_values(values)
+            )
     coded.refuse(~np.isfinite(scales), "overflows", "Divide it by a large number first.")
     if base is not None:
         remedy = "Negative values in data, or all zeros, call for standardise or unitarise."
@@ -131,8 +163,9 @@ def fit_scaling(coded: Coded, declared: Any, rule: Rule, base: str | None = None
     if constant := [repr(names[j]) for j in np.flatnonzero(scales == 0)]:
         warnings.warn(f"Constant columns become zeros: {listed(constant)}.", stacklevel=3)
     unchanged = {names[j]: types[j] for j in np.flatnonzero(~is_numeric)}
-    values = scaled(coded, centres, scales, unchanged)
-    return Scaling(values, names, centres, scales, unchanged, coded.schema)
+    fit = Scaling(None, names, centres, scales, unchanged, coded.schema)
+    result = fit.transform(table) if moments else scaled(coded, centres, scales, unchanged)
+    return replace(fit, values=result)
 
 
 def scaled(

@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._columns import Column, read_columns
+from gpuclust._inputs import is_dask
 from gpuclust._labels import Grouping, as_grouping
 from gpuclust._schema import Feature, by_column, numbers_in
 from gpuclust._text import aligned, printable
@@ -106,7 +107,7 @@ def profile(
 
     Parameters
     ----------
-    table : array_like, or pandas or Polars frame
+    table : array_like, or pandas, Polars or Dask frame
         The rows in their original units, with any categories and gaps. It may have other
         columns than the clustering used.
     labels : array_like of shape (n_rows,)
@@ -116,11 +117,14 @@ def profile(
     names : sequence, optional
         Names for the columns. By default a frame's own, or else their positions.
     """
+    if is_dask(table):
+        from gpuclust._dask.profiles import profile_blocks
+
+        return profile_blocks(table, labels, types, names)
     columns = read_columns(table, "table")
     grouping = as_grouping(labels, len(columns[0].cells))
     if names is not None:
-        if isinstance(names, str) or len(names) != len(columns):
-            raise ValueError(f"names must list one name for each of the {len(columns)} columns.")
+        names = checked_names(names, len(columns))
         columns = [replace(column, name=name) for column, name in zip(columns, names, strict=True)]
     declared = by_column(types, [column.name for column in columns], None, "types")
     return profile_columns(columns, declared, grouping)
@@ -140,6 +144,12 @@ def profile_columns(columns: list[Column], declared: Sequence[Any], grouping: Gr
         np.array([rows[first_largest(-misfits[rows])] for rows in members_of(grouping.codes, k)]),
         [describe(summaries, cluster, size) for cluster, size in enumerate(grouping.sizes)],
     )
+
+
+def checked_names(names: Sequence[Hashable], n_columns: int) -> Sequence[Hashable]:
+    if isinstance(names, str) or len(names) != n_columns:
+        raise ValueError(f"names must list one name for each of the {n_columns} columns.")
+    return names
 
 
 def summarise(
@@ -168,12 +178,13 @@ def summarise(
 
 
 def series_of(
-    column: Column, feature: Feature, seen: HostArray
+    column: Column, feature: Feature, seen: HostArray, level_counts: HostArray | None = None
 ) -> Iterator[tuple[Hashable | None, HostArray, Callable[[float], str]]]:
     """The numbers to average: the column itself, or an indicator for each of its levels."""
     if feature.labels or feature.type in ("binary", "asymmetric"):
-        codes = (feature.encode([column])[seen] - (feature.type == "ordinal")).astype(np.int64)
-        for level, is_level in indicators(codes, feature):
+        for level, is_level in indicators(
+            level_codes(column, feature, seen), feature, level_counts
+        ):
             yield level, is_level.astype(np.float64), "{:.0%}".format
         return
     values = numbers_in(column, feature.origin)
@@ -186,14 +197,23 @@ def series_of(
         yield None, values[seen], partial(show_time, feature.origin, np.ptp(values[seen]))
 
 
-def indicators(codes: HostArray, feature: Feature) -> Iterator[tuple[Hashable, HostArray]]:
-    """Ordered levels keep their order, and others go from common to rare."""
+def level_codes(column: Column, feature: Feature, seen: HostArray) -> HostArray:
+    return (feature.encode([column])[seen] - (feature.type == "ordinal")).astype(np.int64)
+
+
+def indicators(
+    codes: HostArray, feature: Feature, counts: HostArray | None
+) -> Iterator[tuple[Hashable, HostArray]]:
+    """Ordered levels keep their order, and others go from common to rare.
+
+    A block of a larger table takes that table's `counts` of the levels.
+    """
     levels = feature.labels or (False, True)
-    counts = np.bincount(codes, minlength=len(levels))
+    counts = np.bincount(codes, minlength=len(levels)) if counts is None else counts
     shown = np.argsort(-counts, kind="stable")[:MOST_LEVELS]
     for code in shown if feature.type == "nominal" else np.sort(shown):
         yield levels[code], codes == code
-    if counts[shown].sum() < len(codes):
+    if counts[shown].sum() < counts.sum():
         yield OTHER_LEVELS, ~np.isin(codes, shown)
 
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gpuclust import tables
-from gpuclust.tables import _records
+from gpuclust.tables import _delimited, _records
 
 ROWS = "a,1.5,1200\nb,-2.25,30\nc,4,5000\n"
 CLEAN = "name,x,y\n" + ROWS
@@ -37,6 +37,13 @@ def column(read):
         return table.frame["x"].to_numpy(object, na_value=None).tolist()
 
     return cells_of
+
+
+@pytest.fixture
+def small_blocks(monkeypatch):
+    monkeypatch.setattr(_records, "BLOCK_BYTES", 3)
+    monkeypatch.setattr(_delimited, "BLOCK_BYTES", 3)
+    monkeypatch.setattr(_delimited, "FEWEST_BLOCK_ROWS", 1)
 
 
 def numbers_in(table):
@@ -83,6 +90,23 @@ def test_reads_like_the_clean_file_and_so_does_its_output(read, tmp_path, form):
         assert values == [[*row, label] for row, label in zip(VALUES, [2, 0, 1], strict=True)]
 
 
+@pytest.mark.parametrize("form", SAME_TABLE)
+def test_blocks_can_end_anywhere(read, small_blocks, form):
+    assert numbers_in(read(SAME_TABLE[form])) == (["x", "y"], VALUES)
+
+
+def test_a_type_is_that_of_the_whole_column(read, small_blocks):
+    frame = read("x,y,z,\n1,1,9007199254740993\n2,NA,NA\n3.5,True,1,\n4,2,1\n", header=1).frame
+    assert frame["x"].tolist() == [1, 2, 3.5, 4]
+    assert frame["y"].dropna().tolist() == [1, "True", 2]
+    assert frame["z"].dropna().tolist() == ["9007199254740993", "1", "1"]
+
+
+def test_categories_that_differ_in_case_are_pointed_out(read):
+    table = read("sex,x\n" + "male,1\nMale,2\n" * 2)
+    assert table.notes == ["In the column 'sex', 'male' and 'Male' are not the same."]
+
+
 def test_packed_text(read):
     assert numbers_in(read(gzip.compress(CLEAN.encode()), "table.csv.gz")) == (["x", "y"], VALUES)
 
@@ -121,6 +145,7 @@ def test_names_are_unique_and_stripped(read):
         ([" mild ", "None", "NA", "?", "-"], ["mild", "None", None, None, None]),
         (["DE", "NA", "FR", ""], ["DE", "NA", "FR", None]),
         (["MALE", "NA", "FEMALE"], ["MALE", None, "FEMALE"]),
+        (["e\u0301", "a\xa0b"], ["é", "a b"]),
         (["+", "-", "o"], ["+", "-", "o"]),
         (["1st", "2nd", "3rd", "4th"], ["1st", "2nd", "3rd", "4th"]),
     ],
@@ -222,9 +247,8 @@ def test_a_bad_option_is_named(read, option, value):
         read(CLEAN, **{option: value})
 
 
-@pytest.mark.parametrize("seed", range(30))
-def test_rows_and_their_lines_are_those_of_the_csv_module(read, monkeypatch, seed):
-    monkeypatch.setattr(_records, "BLOCK_BYTES", 40)
+@pytest.mark.parametrize("seed", range(12))
+def test_rows_and_their_lines_are_those_of_the_csv_module(read, small_blocks, seed):
     chance = random.Random(seed)
     cells = [
         "a",

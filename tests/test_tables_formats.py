@@ -116,6 +116,17 @@ def test_a_workbook_keeps_its_formats_and_other_sheets(workbook, tmp_path):
     assert (book["A"]["A2"].value, book["A"]["A2"].data_type) == ("=1+1", "s")
 
 
+def test_a_format_of_zeros_makes_codes(workbook, tmp_path):
+    book = openpyxl.load_workbook(path := workbook(A=[[None, *row] for row in CLEAN]))
+    for cell in book["A"]["D"]:
+        cell.number_format = "00000"
+    book.save(path)
+    table = tables.read(path)
+    assert table.frame["y"].tolist() == ["01200", "00030", "05000"]
+    table.write(tmp_path / "out.csv", [0, 1, 0])
+    assert (tmp_path / "out.csv").read_text().splitlines()[1] == "a,1.5,01200,0"
+
+
 def test_parquet(tmp_path):
     stored = pa.table(
         {

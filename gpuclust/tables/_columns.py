@@ -2,8 +2,10 @@
 
 import datetime
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
@@ -11,6 +13,7 @@ import pandas as pd
 
 from gpuclust.tables import _numbers as numbers
 from gpuclust.tables._layout import Place, sentence
+from gpuclust.tables._table import Source, Table
 from gpuclust_kernels.aliases import HostArray
 
 LARGEST_NUMBER = 1e150
@@ -18,11 +21,12 @@ LARGEST_NUMBER = 1e150
 
 LARGEST_EXACT_INTEGER = 2**53
 SAMPLED_ROWS = 2000
+MOST_CATEGORIES = 100
 LONGEST_GAP = max(map(len, numbers.GAPS))
 INTEGER = re.compile(r"-?\d+")
 
-Column: TypeAlias = pd.Series | HostArray
-"""A Series has its final type. An array holds cells that have yet to be read."""
+Column: TypeAlias = pd.Series | pd.Categorical | HostArray
+"""A Series has its final type. Anything else holds cells that have yet to be read."""
 
 
 class ColumnError(ValueError):
@@ -44,12 +48,16 @@ def as_text(cell: object) -> str:
     return str(cell)
 
 
+def plain_spelling(word: str) -> str:
+    """Make the same what looks the same: an accent in one character or two, and kinds of space."""
+    return unicodedata.normalize("NFC", word).replace("\N{NO-BREAK SPACE}", " ")
+
+
 def are_plain_numbers(column: pd.Series) -> bool:
     """Whether a column is of a numeric type, with nothing in it that needs a closer look."""
-    values = column.to_numpy()
-    if values.dtype.kind not in "iuf":
+    if column.dtype.kind not in "iuf":
         return False
-    return not (np.abs(values.astype(float, copy=False)) >= LARGEST_EXACT_INTEGER).any()
+    return not (np.abs(column.to_numpy(float)) >= LARGEST_EXACT_INTEGER).any()
 
 
 def stored_column(column: pd.Series) -> Column:
@@ -71,9 +79,10 @@ class Cells:
     Each distinct value is examined once. `codes` says which of them each row has.
     """
 
-    def __init__(self, name: str, cells: HostArray, locate: Place) -> None:
+    def __init__(self, name: str, cells: HostArray | pd.Categorical, locate: Place) -> None:
         self.name, self.locate = name, locate
-        self.codes, self.stored = pd.factorize(cells, use_na_sentinel=False)
+        self.codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+        self.stored = np.asarray(distinct, object)
         self.is_text = where(str.__instancecheck__, self.stored)
         text = self.stored.copy()
         text[~self.is_text] = list(map(as_text, text[~self.is_text]))
@@ -118,7 +127,8 @@ class Cells:
             return self.as_numbers(mark or self.assumed_mark(doubtful_marks))
         filled = self.stored[~self.is_gap]
         if len(filled) and all(isinstance(cell, datetime.date) for cell in filled):
-            dates = np.where(self.is_gap, None, self.stored).astype("datetime64[us]")
+            dates = np.full(len(self.stored), "NaT", "datetime64[us]")
+            dates[~self.is_gap] = filled
             return pd.Series(dates[self.codes])
         if not self.is_number.any():
             self.refuse_units()
@@ -159,8 +169,20 @@ class Cells:
                 "column out with --ignore.",
             )
 
+    def near_twins(self) -> tuple[str, str] | None:
+        """Find two categories that differ only in letter case, which may or may not be meant."""
+        if len(self.text) > min(MOST_CATEGORIES, len(self.codes) / 2) or self.holds_numbers:
+            return None
+        spellings: dict[str, str] = {}
+        for word in self.text[~self.is_gap]:
+            if (earlier := spellings.setdefault(word.casefold(), word)) != word:
+                return earlier, word
+        return None
+
     def as_words(self) -> pd.Series:
         words, is_gap = self.text.copy(), self.is_gap.copy()
+        foreign = ~where(str.isascii, words)
+        words[foreign] = list(map(plain_spelling, words[foreign]))
         gaps = numbers.gaps_among_words(set(words[is_gap]), words[~is_gap])
         is_gap[is_gap] = where(gaps.__contains__, words[is_gap])
         if is_gap.all():
@@ -169,29 +191,32 @@ class Cells:
         return pd.Series(pd.Series(words).array.take(self.codes))
 
 
-def typed_frame(
+def typed_table(
+    path: Path,
+    source: Source,
     columns: Mapping[str, Column],
-    locate: Place,
     decimal: str | None,
     seen_marks: Iterable[str] = (),
     doubtful_marks: str = ",",
-) -> tuple[pd.DataFrame, dict[str, str]]:
+) -> Table:
     """Give each column its type, and collect the problems.
 
     A column whose own numbers do not show the decimal mark takes that of the others, including
     `seen_marks`. Failing that, a number with one of the `doubtful_marks` is a problem.
     """
     untyped = {
-        name: Cells(name, cells, locate)
+        name: Cells(name, cells, source.locate)
         for name, cells in columns.items()
         if not isinstance(cells, pd.Series)
     }
     marks = {*seen_marks, *(cells.proven_mark for cells in untyped.values())} - {None}
     usual_mark = marks.pop() if len(marks) == 1 else None
-    typed, problems = dict(columns), {}
+    typed, problems, notes = dict(columns), {}, list(source.notes)
     for name, cells in untyped.items():
         try:
             typed[name] = cells.read(decimal or cells.proven_mark or usual_mark, doubtful_marks)
         except ColumnError as error:
             typed[name], problems[name] = cells.as_words(), str(error)
-    return pd.DataFrame(typed, copy=False), problems
+        if twins := cells.near_twins():
+            notes.append(f"In the column {name!r}, {twins[0]!r} and {twins[1]!r} are not the same.")
+    return Table(path, pd.DataFrame(typed, copy=False), source, problems, notes)

@@ -1,10 +1,11 @@
 """Read CSV, TSV and other delimited text."""
 
+import codecs
 import gzip
 import io
 import warnings
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Mapping
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -15,20 +16,25 @@ import pandas as pd
 from gpuclust._text import counted
 from gpuclust.tables import _layout as layout
 from gpuclust.tables import _numbers as numbers
-from gpuclust.tables._columns import Column, are_plain_numbers, typed_frame
+from gpuclust.tables._columns import Column, are_plain_numbers, typed_table
 from gpuclust.tables._layout import Record
 from gpuclust.tables._records import Records, split
 from gpuclust.tables._table import Source, Table
 from gpuclust.tables._writing import DELIMITERS_BY_SUFFIX, as_stored
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.threads import run_tasks
 
 DELIMITERS = ",", ";", "\t", "|"
-BYTE_ORDER_MARK = "\ufeff"
+BLOCK_BYTES = 1 << 24
+FEWEST_BLOCK_ROWS = 1000
 NO_MARK = "\x01"
 """As pandas' decimal mark, this lets only integers through."""
 
 UNIT_SEPARATOR = "\x1f"
 """Stands in for a delimiter of several bytes, which pandas' fast parser does not take."""
+
+ROUNDS_CORRECTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
+"""Earlier versions of pandas drop digits unless they are asked not to."""
 
 GAP_SPELLINGS = sorted({case(gap) for gap in numbers.GAPS for case in (str, str.upper)} | {"NaN"})
 
@@ -49,35 +55,33 @@ def read_delimited(
     doubtful_marks = ",." if file.delimiter == ";" else ","
     likely = marks or {".", ","} - set(doubtful_marks)
     mark = decimal or (next(iter(likely)) if len(likely) == 1 else NO_MARK)
-    plain = [index for index in numeric if not any(map(numbers.is_word, sampled[index]))]
-    columns = dict(zip(file.names, file.columns(plain, mark), strict=True))
-    frame, problems = typed_frame(columns, file.locate, decimal, marks, doubtful_marks)
-    layout.refuse_totals(frame, file.locate)
-    return Table(path, frame, file, problems, file.notes)
+    columns = dict(zip(file.names, file.columns(sampled, mark), strict=True))
+    table = typed_table(path, file, columns, decimal, marks, doubtful_marks)
+    layout.refuse_totals(table.frame, table.locate)
+    return table
 
 
 def on_line(line: int) -> str:
     return f"line {line}"
 
 
-def decoded(path: Path, encoding: str) -> str:
+def as_utf8(path: Path, encoding: str) -> bytes:
+    advice = "Save it as CSV in UTF-8, or name its encoding, as in --encoding cp1252 or utf-16."
     try:
-        content = path.read_bytes()
-        text = (gzip.decompress(content) if path.suffix.lower() == ".gz" else content).decode(
-            encoding
-        )
+        data = path.read_bytes()
+        data = gzip.decompress(data) if path.suffix.lower() == ".gz" else data
+        text = data.decode(encoding)
+        data = data if codecs.lookup(encoding).name == "utf-8" else text.encode()
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise ValueError(f"{path} cannot be unpacked: {error}.") from None
     except LookupError:
         raise ValueError(f"--encoding {encoding!r} is not a known text encoding.") from None
     except UnicodeError:
-        text = "\0"
-    if "\0" in text:
-        raise ValueError(
-            f"{path} is not {encoding} text. Save it as CSV in UTF-8, or name its encoding, "
-            "as in --encoding cp1252 or --encoding utf-16."
-        )
-    return text
+        raise ValueError(f"{path} is not {encoding} text. {advice}") from None
+    if (position := data.find(0)) >= 0:
+        line = data.count(b"\n", 0, position) + 1
+        raise ValueError(f"{path} has a NUL on line {line}, so it is not {encoding} text. {advice}")
+    return data
 
 
 def lines_of(data: bytes) -> Iterator[str]:
@@ -101,6 +105,23 @@ def find_delimiter(data: bytes) -> str:
     return max((*DELIMITERS, " "), key=merit)
 
 
+def has_words(cells: list[str]) -> bool:
+    return any(map(numbers.is_word, set(cells)))
+
+
+def text_dtype(sample: list[str]) -> object:
+    """Categories spare pandas from making a string for every cell."""
+    return "category" if 4 * len(set(sample)) < len(sample) else object
+
+
+def joined(parts: tuple[pd.Series, ...]) -> pd.Series:
+    if len(parts) == 1:
+        return parts[0]
+    if isinstance(parts[0].dtype, pd.CategoricalDtype):
+        return pd.Series(pd.api.types.union_categoricals(parts))
+    return pd.concat(parts, ignore_index=True)
+
+
 class DelimitedFile(Source):
     """The text of a file, kept so that it can be written back with nothing changed."""
 
@@ -109,12 +130,11 @@ class DelimitedFile(Source):
     def __init__(
         self, path: Path, header: int | None, delimiter: str | None, encoding: str
     ) -> None:
-        text = decoded(path, encoding)
+        data = as_utf8(path, encoding)
         self.suffix, self.encoding = path.suffix.lower(), encoding
-        self.prefix = BYTE_ORDER_MARK * text.startswith(BYTE_ORDER_MARK)
-        self.lacks_last_break = not text.endswith(("\n", "\r"))
-        data = text.removeprefix(BYTE_ORDER_MARK).encode() + b"\n" * self.lacks_last_break
-        del text
+        self.prefix = "\ufeff" * data.startswith(codecs.BOM_UTF8)
+        self.lacks_last_break = not data.endswith((b"\n", b"\r"))
+        data = data.removeprefix(codecs.BOM_UTF8) + b"\n" * self.lacks_last_break
         self.delimiter = self.typed_delimiter = delimiter or find_delimiter(data)
         if not self.delimiter.isascii():
             self.delimiter = UNIT_SEPARATOR
@@ -152,7 +172,8 @@ class DelimitedFile(Source):
         """Refuse rows whose cells may have slipped. Only empty cells at the end may vary."""
         width, widths = len(top.cells), self.records.widths[self.rows]
         filled = max((index for index, cell in enumerate(top.cells, 1) if cell), default=0)
-        bare_ends = self.records.bytes[self.records.stops[self.rows] - 1] == ord(self.delimiter)
+        last_bytes = np.frombuffer(self.records.data, np.uint8)[self.records.stops[self.rows] - 1]
+        bare_ends = last_bytes == ord(self.delimiter)
         for row in np.flatnonzero((widths < filled) | (widths - bare_ends > width)).tolist():
             line, cells = self.row(row)
             if len(cells) < filled or any(cells[width:]):
@@ -162,45 +183,57 @@ class DelimitedFile(Source):
                     "split in the wrong places."
                 )
 
-    def parse(self, indices: Iterable[int], **options: Any) -> pd.DataFrame:
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            parsed = pd.read_csv(
-                io.BytesIO(self.records.text_of(self.rows)),
+    def parse(self, dtypes: Mapping[int, object], **options: Any) -> dict[int, pd.Series]:
+        """Parse some columns, in blocks of rows side by side. A dtype of None is inferred."""
+
+        def parse_block(first: int) -> list[pd.Series]:
+            rows = slice(first, min(first + n_rows, self.rows.stop))
+            block = pd.read_csv(
+                io.BytesIO(self.records.text_of(rows, heading)),
                 sep=self.delimiter,
-                names=range(len(self.names)),
-                usecols=list(indices),
+                usecols=list(dtypes),
+                dtype={str(index): dtype for index, dtype in dtypes.items() if dtype},
                 index_col=False,
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
                 **options,
             )
-        if self.delimiter != self.typed_delimiter:
-            return parsed.replace(self.delimiter, self.typed_delimiter, regex=True)
-        return parsed
+            if self.delimiter != self.typed_delimiter:
+                block = block.astype(dict.fromkeys(block.select_dtypes("category"), object))
+                block = block.replace(self.delimiter, self.typed_delimiter, regex=True)
+            return [column for _, column in block.items()]
 
-    def columns(self, likely_numbers: list[int], mark: str) -> list[Column]:
+        # Without a header, pandas refuses a block in which every row lacks its last, empty cell.
+        heading = self.delimiter.join(map(str, range(len(self.names)))).encode() + b"\n"
+        n_rows = max(FEWEST_BLOCK_ROWS, self.n_rows * BLOCK_BYTES // len(self.records.data))
+        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
+            blocks = run_tasks(parse_block, range(self.first, self.rows.stop, n_rows))
+        return dict(zip(sorted(dtypes), map(joined, zip(*blocks, strict=True)), strict=True))
+
+    def columns(self, sampled: list[list[str]], mark: str) -> list[Column]:
         """Give a Series for each column of plain numbers, and the cells of every other."""
-        records, padded = self.records.padded.T
-        hopeful = set(likely_numbers) - set(padded[records >= self.first].tolist())
-        indices = range(len(self.names))
-        parsed = self.parse(
-            indices,
-            dtype={index: object for index in indices if index not in hopeful},
-            na_values=dict.fromkeys(hopeful, GAP_SPELLINGS),
-            decimal=mark,
+        first_line = self.records.lines[self.first]
+        padded = {column for column, line in self.records.padded.items() if line >= first_line}
+        dtypes = {
+            index: text_dtype(cells) if index in padded or has_words(cells) else None
+            for index, cells in enumerate(sampled)
+        }
+        exact = {} if ROUNDS_CORRECTLY or mark != "." else {"float_precision": "round_trip"}
+        hopeful = {index for index, dtype in dtypes.items() if dtype is None}
+        columns = self.parse(
+            dtypes, na_values=dict.fromkeys(map(str, hopeful), GAP_SPELLINGS), decimal=mark, **exact
         )
-        columns = dict(parsed.items())
-        if failed := {index for index in hopeful if not are_plain_numbers(columns[index])}:
-            columns |= dict(self.parse(failed, dtype=object).items())
-        plain = hopeful - failed
-        return [columns[i].astype(float) if i in plain else columns[i].to_numpy() for i in indices]
+        plain = {index for index in hopeful if are_plain_numbers(columns[index])}
+        if failed := hopeful - plain:
+            columns |= self.parse({index: text_dtype(sampled[index]) for index in failed})
+        return [columns[i].astype(float) if i in plain else columns[i].values for i in dtypes]
 
     def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
         numeric = [] if only_text else np.flatnonzero(frame.dtypes == "float64").tolist()
         columns = {index: as_stored(frame.iloc[:, index]) for index in numeric}
         if rest := set(range(len(self.names))) - set(numeric):
-            columns |= dict(self.parse(rest, dtype=object, na_values=[""]).items())
+            columns |= self.parse(dict.fromkeys(rest, object), na_values=[""])
         return pd.DataFrame({name: columns[index] for index, name in enumerate(self.names)})
 
     def can_extend(self, suffix: str) -> bool:

@@ -201,4 +201,4 @@ def is_sum_of_others(values: HostArray, row: int) -> bool:
     if values[row] <= values[len(values) // 2]:
         return False
     is_equal = abs(np.nansum(values) - 2 * values[row]) <= 1e-4 * values[row]
-    return is_equal and np.count_nonzero(values > 0) > FEWEST_SUMMED_ROWS
+    return bool(is_equal and np.count_nonzero(values > 0) > FEWEST_SUMMED_ROWS)

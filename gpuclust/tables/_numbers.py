@@ -1,7 +1,7 @@
 """Recognise numbers and gaps as people type them."""
 
 import re
-from collections.abc import Iterable, Set
+from collections.abc import Collection, Iterable
 
 GAPS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?"}
 GAPS |= {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "none"}
@@ -61,15 +61,14 @@ def proven_decimal_mark(cells: Iterable[str]) -> str | None:
     return None
 
 
-def gaps_among_words(gap_like: Set[str], others: Iterable[str]) -> set[str]:
+def gaps_among_words(gap_like: set[str], words: Collection[str]) -> set[str]:
     """Of the cells that would be gaps among numbers, keep those that are no category either.
 
     "None" is an answer, "-" is one beside "+", and "NA" is a place beside "EU" or "APAC".
     """
-    words = set(others)
     meaningful = {"none", "None", "NONE", "Na"}
-    if "+" in words:
+    if "-" in gap_like and "+" in words:
         meaningful.add("-")
-    if words - {"YES", "NO", "TRUE"} and all(map(CAPITAL_CODE.fullmatch, words)):
+    if all(map(CAPITAL_CODE.fullmatch, words)) and set(words) - {"YES", "NO", "TRUE"}:
         meaningful.add("NA")
-    return set(gap_like) - meaningful
+    return gap_like - meaningful

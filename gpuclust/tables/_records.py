@@ -5,16 +5,19 @@ That gives the line of each row, the rows with too few cells, and the place for 
 
 import csv
 import re
+import string
 from collections.abc import Iterable, Iterator
-from itertools import repeat
+from itertools import pairwise, repeat
 
 import numpy as np
 
 from gpuclust.tables._layout import Record
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.threads import run_tasks
 
 LINE_FEED, RETURN, QUOTE, SPACE, ZERO = b'\n\r" 0'
-BLOCK_BYTES = 1 << 18
+LINE_BREAK = re.compile(rb"\r\n?|\n")
+BLOCK_BYTES = 1 << 20
 
 
 def split(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
@@ -33,49 +36,113 @@ class Records:
 
     Attributes
     ----------
-    starts, stops
-        Each record's bytes, without its line break.
+    starts, stops, ends
+        Each record's first byte, that of its line break, and the one after that break.
     lines
         The line on which each starts.
     widths
         The number of cells in each.
+    padded
+        For each column in which a cell starts like 007, the line of the last that does.
     """
 
     def __init__(self, data: bytes, delimiter: str) -> None:
         self.data, self.delimiter = data, delimiter
-        self.bytes = np.frombuffer(data, np.uint8)
-        breaks = self.line_breaks()
-        self.quotes = self.enclosing_quotes()
-        self.refuse_open_quote(breaks)
-        ends = self.outside_quotes(breaks)
-        starts = np.append(0, ends[:-1] + 1)
-        stops = ends - ((self.bytes[ends] == LINE_FEED) & (self.bytes[ends - 1] == RETURN))
-        filled = ~self.are_blank(starts, stops)
-        self.starts, self.stops, self.ends = starts[filled], stops[filled], ends[filled] + 1
-        self.lines = np.searchsorted(breaks, self.starts) + 1
-        self.widths, self.padded = self.count_cells()
+        self.padded: dict[int, int] = {}
+        parts, n_lines = [], 0
+        for block in blocks_of(data, delimiter):
+            if block.open_quote_line:
+                line = n_lines + block.open_quote_line
+                raise ValueError(f"Line {line} cannot be read: a quote is never closed. Mend it.")
+            parts.append([*(block.bounds + block.start), block.lines + n_lines, block.widths])
+            self.padded |= {column: n_lines + line for column, line in block.padded.items()}
+            n_lines += block.n_lines
+        self.starts, self.stops, self.ends, self.lines, self.widths = np.concatenate(parts, axis=1)
 
-    def find(self, byte: int, start: int = 0, stop: int | None = None) -> HostArray:
-        if self.data.find(byte, start, stop) < 0:
-            return np.empty(0, np.intp)
-        stop = len(self.data) if stop is None else stop
-        firsts = range(start, stop, BLOCK_BYTES)
-        blocks = ((first, self.bytes[first : min(first + BLOCK_BYTES, stop)]) for first in firsts)
-        return np.concatenate([np.flatnonzero(block == byte) + first for first, block in blocks])
+    def cells(self, record: int) -> list[str]:
+        text = self.data[self.starts[record] : self.stops[record]].decode()
+        return next(split([text], self.delimiter), Record(0, [text])).cells
+
+    def text_of(self, records: slice, heading: bytes) -> bytes:
+        """Join some records below a heading, without the blank ones between them."""
+        starts, ends = self.starts[records], self.ends[records]
+        skips = np.flatnonzero(starts[1:] != ends[:-1])
+        runs = map(slice, starts[np.append(0, skips + 1)], ends[np.append(skips, -1)])
+        return b"".join([heading, *map(memoryview(self.data).__getitem__, runs)])
+
+
+def blocks_of(data: bytes, delimiter: str) -> Iterator["Block"]:
+    """Scan runs of lines side by side, and join those that were cut apart within a quoted cell."""
+    cuts = [0]
+    while cuts[-1] < len(data):
+        found = LINE_BREAK.search(data, cuts[-1] + BLOCK_BYTES)
+        cuts.append(found.end() if found else len(data))
+    blocks = run_tasks(lambda span: Block(data, *span, delimiter), list(pairwise(cuts)))
+    first = 0
+    while first < len(blocks):
+        block, n_joined = blocks[first], 1
+        while block.ends_in_quotes and block.stop < len(data):
+            n_joined = min(2 * n_joined, len(blocks) - first)
+            block = Block(data, cuts[first], cuts[first + n_joined], delimiter)
+        yield block
+        first += n_joined
+
+
+class Block:
+    """The records in some whole lines, with positions and lines counted from their start."""
+
+    def __init__(self, data: bytes, start: int, stop: int, delimiter: str) -> None:
+        self.start, self.stop = start, stop
+        text = Text(data[start:stop], delimiter)
+        breaks = text.line_breaks()
+        quotes = text.enclosing_quotes()
+        self.n_lines, self.ends_in_quotes = len(breaks), len(quotes) % 2 == 1
+        self.open_quote_line = text.open_quote_line(quotes, breaks)
+
+        ends = breaks[np.searchsorted(quotes, breaks) % 2 == 0]
+        starts = np.append(0, ends + 1)[:-1]
+        stops = ends - ((text.bytes[ends] == LINE_FEED) & (text.bytes[ends - 1] == RETURN))
+        self.bounds = np.stack([starts, stops, ends + 1])[:, ~text.are_blank(starts, stops)]
+        starts, stops, _ = self.bounds
+        self.lines = np.searchsorted(breaks, starts) + 1
+
+        delimiters = text.delimiters(quotes)
+        n_before = np.searchsorted(delimiters, starts)
+        self.widths = np.searchsorted(delimiters, stops) - n_before + 1
+        zeros = text.leading_zeros()
+        records = np.searchsorted(starts, zeros, "right") - 1
+        columns = np.searchsorted(delimiters, zeros) - n_before[records]
+        self.padded = dict(zip(columns.tolist(), self.lines[records].tolist(), strict=True))
+
+
+class Text:
+    """Finds the bytes that matter in whole lines, so that the one before the first is a break."""
+
+    def __init__(self, data: bytes, delimiter: str) -> None:
+        self.data, self.delimiter = data, delimiter
+        self.bytes = np.frombuffer(data, np.uint8)
+        self.escaped_delimiter = re.escape(delimiter.encode())
+
+    def find(self, byte: int) -> HostArray:
+        return np.flatnonzero(self.bytes == byte) if byte in self.data else np.empty(0, np.intp)
+
+    def is_any_of(self, characters: str, positions: HostArray) -> HostArray:
+        table = np.zeros(256, bool)
+        table[list(characters.encode())] = True
+        return table.take(self.bytes.take(positions))
 
     def line_breaks(self) -> HostArray:
         feeds, returns = self.find(LINE_FEED), self.find(RETURN)
         alone = returns[self.bytes.take(returns + 1, mode="clip") != LINE_FEED]
         return np.union1d(feeds, alone) if len(alone) else feeds
 
-    def is_any_of(self, characters: str, positions: HostArray) -> HostArray:
-        table = np.zeros(256, bool)
-        table[list(characters.encode())] = True
-        return table[self.bytes.take(positions, mode="wrap")]
-
     def enclosing_quotes(self) -> HostArray:
         """Find the quotes that open and close cells, leaving out those in 5'11" or "a ""b"" c"."""
-        quotes = self.find(QUOTE)
+        quotes, cell_ends = self.find(QUOTE), self.delimiter + "\r\n"
+        if self.is_any_of(cell_ends, quotes[::2] - 1).all():
+            return quotes
+        # Doubled quotes change nothing. Of the others, one at the start of a cell goes in or out,
+        # and after one elsewhere the text is outside.
         firsts = np.flatnonzero(np.diff(quotes, prepend=-2) > 1)
         quotes = quotes[firsts[np.diff(firsts, append=len(quotes)) % 2 == 1]]
         before = quotes - 1
@@ -83,68 +150,42 @@ class Records:
         while len(indented):
             before[indented] -= 1
             indented = indented[self.bytes[before[indented]] == SPACE]
-        # A quote at the start of a cell goes in or out. After any other, the text is outside.
-        switches = self.is_any_of(self.delimiter + "\r\n", before)
+        switches = self.is_any_of(cell_ends, before)
         n_switches = np.cumsum(switches)
         is_inside = (n_switches - np.maximum.accumulate(n_switches * ~switches)) % 2 == 1
         return quotes[np.diff(is_inside, prepend=False)]
 
-    def outside_quotes(self, positions: HostArray) -> HostArray:
-        if not len(self.quotes) or not len(positions):
-            return positions
-        first, last = np.searchsorted(self.quotes, positions[[0, -1]])
-        return positions[(np.searchsorted(self.quotes[first:last], positions) + first) % 2 == 0]
-
-    def refuse_open_quote(self, breaks: HostArray) -> None:
-        """It swallows the lines below, up to the end or to the quote that opens another cell."""
-        n_before = np.searchsorted(self.quotes, breaks)
+    def open_quote_line(self, quotes: HostArray, breaks: HostArray) -> int | None:
+        """An open quote swallows lines, up to the end or to the quote that opens another cell."""
+        cell_end = re.compile(rb'"+[ \t]*[\r\n%b]' % self.escaped_delimiter)
+        n_before = np.searchsorted(quotes, breaks)
         for closing in np.unique(n_before[n_before % 2 == 1]).tolist():
-            cell_end = re.compile(rb'"+[ \t]*[\r\n%b]' % re.escape(self.delimiter.encode()))
-            if closing == len(self.quotes) or not cell_end.match(self.data, self.quotes[closing]):
-                line = np.searchsorted(breaks, self.quotes[closing - 1]) + 1
-                raise ValueError(f"Line {line} cannot be read: a quote is never closed. Mend it.")
+            if closing == len(quotes) or not cell_end.match(self.data, quotes[closing]):
+                return int(np.searchsorted(breaks, quotes[closing - 1])) + 1
+        return None
 
     def are_blank(self, starts: HostArray, stops: HostArray) -> HostArray:
-        blank = re.compile(rb'(?:[\s\x1a%b]|"\s*"|\xc2\xa0)*+' % re.escape(self.delimiter.encode()))
-        suspects = self.is_any_of(self.delimiter + '\r\n\t\x1a "\xa0', starts)
+        blank = re.compile(rb'(?:[\s\x1a%b]|"\s*"|\xc2\xa0)*+' % self.escaped_delimiter)
+        filler = self.delimiter + "\r\n\t\x1a \xa0"
+        inner = starts + (self.bytes[starts] == QUOTE)
+        suspects = self.is_any_of(filler + '"', inner)
         spans = starts[suspects].tolist(), stops[suspects].tolist()
         suspects[suspects] = list(map(bool, map(blank.fullmatch, repeat(self.data), *spans)))
         return suspects
 
-    def count_cells(self) -> tuple[HostArray, HostArray]:
-        """Count each record's cells, and list the (record, column) where one starts like 007."""
-        widths, padded = np.empty(len(self.starts), np.intp), [np.empty((0, 2), np.intp)]
-        n_records = max(1, len(self.starts) * BLOCK_BYTES // len(self.data))
-        for first in range(0, len(self.starts), n_records):
-            block = slice(first, first + n_records)
-            starts, stops = self.starts[block], self.stops[block]
-            marks = self.outside_quotes(self.find(ord(self.delimiter), starts[0], stops[-1]))
-            if self.delimiter == " ":
-                marks = marks[~self.is_any_of(" \r\n", marks - 1)]
-            n_before = np.searchsorted(marks, starts)
-            widths[block] = np.searchsorted(marks, stops) - n_before + 1
-            zeros = self.leading_zeros(starts[0], stops[-1])
-            rows = np.searchsorted(starts, zeros, "right") - 1
-            columns = np.searchsorted(marks, zeros) - n_before[rows]
-            columns, firsts = np.unique(columns[::-1], return_index=True)
-            padded.append(np.column_stack([first + rows[::-1][firsts], columns]))
-        return widths, np.concatenate(padded)
+    def delimiters(self, quotes: HostArray) -> HostArray:
+        is_delimiter = self.bytes == ord(self.delimiter)
+        if len(quotes):
+            lengths = np.diff(quotes, prepend=0, append=len(self.data))
+            is_delimiter &= np.repeat(np.arange(len(lengths)) & 1 == 0, lengths)
+        found = np.flatnonzero(is_delimiter)
+        return found[~self.is_any_of(" \r\n", found - 1)] if self.delimiter == " " else found
 
-    def leading_zeros(self, start: int, stop: int) -> HostArray:
-        text = self.bytes[start:stop]
-        is_digit = text - ZERO < 10
-        is_first = (text[:-2] == ZERO) & is_digit[1:-1] & is_digit[2:]
-        is_first[1:] &= ~is_digit[:-3] & (text[:-3] != ord("."))
-        zeros = np.flatnonzero(is_first) + start
-        return zeros[self.is_any_of(self.delimiter + '\r\n\t "', zeros - 1)]
-
-    def cells(self, record: int) -> list[str]:
-        text = self.data[self.starts[record] : self.stops[record]].decode()
-        return next(split([text], self.delimiter), Record(0, [text])).cells
-
-    def text_of(self, records: slice) -> bytes:
-        """Join some records, without the blank ones between them."""
-        starts, ends = self.starts[records], self.ends[records]
-        skips = np.flatnonzero(starts[1:] != ends[:-1])
-        runs = map(slice, starts[np.append(0, skips + 1)], ends[np.append(skips, -1)])
-        return b"".join(map(memoryview(self.data).__getitem__, runs))
+    def leading_zeros(self) -> HostArray:
+        """Find the cells, and perhaps other words, that start with a zero and two more digits."""
+        is_zero = self.bytes == ZERO
+        is_zero[1:] &= (self.bytes[:-1] <= QUOTE) | (self.bytes[:-1] == ord(self.delimiter))
+        zeros = np.flatnonzero(is_zero)
+        for offset in 1, 2:
+            zeros = zeros[self.is_any_of(string.digits, zeros + offset)]
+        return zeros

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpuclust.tables._columns import Column, as_text, stored_column, typed_frame
+from gpuclust.tables._columns import Column, as_text, stored_column, typed_table
 from gpuclust.tables._files import library, reading
 from gpuclust.tables._layout import unique_names
 from gpuclust.tables._table import Source, Table
@@ -16,11 +16,6 @@ from gpuclust_kernels.aliases import HostArray
 
 UNNAMED_INDEX = "__index_level_0__"
 """Where pandas keeps the row numbers of a frame that has been filtered."""
-
-
-def table_of(path: Path, columns: dict[str, Column], source: Source, decimal: str | None) -> Table:
-    frame, problems = typed_frame(columns, source.locate, decimal)
-    return Table(path, frame, source, problems)
 
 
 def require_cells(path: Path, shape: tuple[int, ...]) -> None:
@@ -70,7 +65,7 @@ def read_parquet(path: Path, decimal: str | None = None) -> Table:
     names = unique_names("index" if name == UNNAMED_INDEX else name for name in table.column_names)
     stored = pd.DataFrame(dict(zip(names, map(series, table.columns), strict=True)), copy=False)
     columns = {name: stored_column(column) for name, column in stored.items()}
-    return table_of(path, columns, ParquetFile(stored, table), decimal)
+    return typed_table(path, ParquetFile(stored, table), columns, decimal)
 
 
 @dataclass(frozen=True)
@@ -101,7 +96,7 @@ def read_spss(path: Path, decimal: str | None = None, encoding: str | None = Non
         stored, meta = spss.read_sav(path, user_missing=True, encoding=encoding)
     require_cells(path, stored.shape)
     columns = {name: spss_column(column, meta) for name, column in stored.items()}
-    return table_of(path, columns, SpssFile(stored, meta), decimal)
+    return typed_table(path, SpssFile(stored, meta), columns, decimal)
 
 
 def spss_column(column: pd.Series, meta: Any) -> Column:

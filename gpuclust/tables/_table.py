@@ -1,5 +1,6 @@
 """A table that was read from a file, and that can be written back."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from itertools import count
 from pathlib import Path
@@ -21,6 +22,7 @@ class Source:
 
     has_header = True
     is_text = False
+    notes: Sequence[str] = ()
 
     def locate(self, row: int) -> str:
         return f"row {row + 1}"

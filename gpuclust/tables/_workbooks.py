@@ -2,8 +2,11 @@
 
 import copy
 import io
+import re
 import warnings
+import zipfile
 from functools import partial
+from itertools import compress
 from pathlib import Path
 from types import NoneType
 from typing import Any
@@ -13,14 +16,12 @@ import pandas as pd
 
 from gpuclust._text import listed
 from gpuclust.tables import _layout as layout
-from gpuclust.tables._columns import Column, as_text, stored_column, typed_frame
+from gpuclust.tables._columns import Column, as_text, stored_column, typed_table
 from gpuclust.tables._files import library, reading
 from gpuclust.tables._layout import Record
 from gpuclust.tables._table import Source, Table
 from gpuclust.tables._writing import as_stored
 from gpuclust_kernels.aliases import HostArray
-
-ZIP_SIGNATURE = b"PK"
 
 
 def read_workbook(
@@ -31,9 +32,9 @@ def read_workbook(
 ) -> Table:
     source = Sheet(path, header, sheet)
     columns = dict(zip(source.names, map(column_of, source.grid.T), strict=True))
-    frame, problems = typed_frame(columns, source.locate, decimal)
-    layout.refuse_totals(frame, source.locate)
-    return Table(path, frame, source, problems, source.notes)
+    table = typed_table(path, source, columns, decimal)
+    layout.refuse_totals(table.frame, table.locate)
+    return table
 
 
 def column_of(cells: HostArray) -> Column:
@@ -127,13 +128,39 @@ class Sheet(Source):
         self.header_line, self.has_header = extent.header, extent.header > 0
         self.notes = extent.notes
         if len(book.sheet_names) > 1:
-            self.notes.insert(0, f"The table is that on the sheet {self.name!r}.")
+            self.notes = [f"The table is that on the sheet {self.name!r}.", *extent.notes]
         top = extent.first - self.has_header
         is_used = pd.notna(grid[top : extent.stop]).any(axis=0)
         names = grid[top, is_used] if self.has_header else [None] * is_used.sum()
         self.names = layout.unique_names(map(as_text, names))
         self.grid = grid[extent.first : extent.stop, is_used]
         self.lines = lines[extent.first : extent.stop]
+        self.pad_codes(np.flatnonzero(is_used) + sheet.start[1])
+
+    @property
+    def is_office_xml(self) -> bool:
+        is_named_so = self.path.suffix.lower() in (".xlsx", ".xlsm")
+        return is_named_so and zipfile.is_zipfile(io.BytesIO(self.content))
+
+    def open(self, read_only: bool) -> Any:
+        openpyxl = library("openpyxl", self.path)
+        with warnings.catch_warnings(action="ignore"):
+            return openpyxl.load_workbook(io.BytesIO(self.content), read_only, data_only=True)
+
+    def pad_codes(self, positions: HostArray) -> None:
+        """Excel keeps the postcode 01234 as 1234 with the format 00000, which calamine ignores."""
+        if not self.is_office_xml:
+            return
+        styles = zipfile.Path(io.BytesIO(self.content), "xl/styles.xml")
+        if not styles.exists() or not re.search(rb'formatCode="000+"', styles.read_bytes()):
+            return
+        line = int(self.lines[0])
+        (cells,) = self.open(read_only=True)[self.name].iter_rows(line, line, 1, positions[-1] + 1)
+        for column, position in zip(self.grid.T, positions, strict=True):
+            if re.fullmatch("000+", zeros := cells[position].number_format or ""):
+                digits = [as_text(cell) for cell in column]
+                is_code = np.array(list(map(str.isdecimal, digits)))
+                column[is_code] = [code.zfill(len(zeros)) for code in compress(digits, is_code)]
 
     def on_row(self, line: int) -> str:
         return f"row {line} of sheet {self.name!r}"
@@ -150,16 +177,14 @@ class Sheet(Source):
         return pd.DataFrame({n: typed(n, c) for n, c in zip(self.names, self.grid.T, strict=True)})
 
     def can_extend(self, suffix: str) -> bool:
-        is_office_xml = self.path.suffix.lower() in (".xlsx", ".xlsm")
-        return suffix == ".xlsx" and is_office_xml and self.content.startswith(ZIP_SIGNATURE)
+        return suffix == ".xlsx" and self.is_office_xml
 
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
         """Keep the formats, titles and other sheets. A formula is replaced by its result.
 
         Kept as a formula it would lose that result, and look empty to all but a spreadsheet.
         """
-        with warnings.catch_warnings(action="ignore"):
-            book = library("openpyxl", path).load_workbook(io.BytesIO(self.content), data_only=True)
+        book = self.open(read_only=False)
         sheet = book[self.name]
         if self.has_header:
             cell = sheet.cell(self.header_line, self.free_column, name)

@@ -61,6 +61,8 @@ def in_order_of(names: Sequence[Hashable] | None, table: Any, name: str) -> Any:
 
 def in_one_order(tables: Mapping[str, Any]) -> Mapping[str, Any]:
     """Match frames by name if a name has moved. With unrelated names, they go by position."""
+    if len(tables) == 1:
+        return tables
     first, *others = (names_of(table) or [] for table in tables.values())
     pairs = (pair for names in others for pair in zip(first, names, strict=False))
     moved = [pair for pair in pairs if pair[0] != pair[1]]

@@ -11,11 +11,10 @@ import numpy as np
 from array_api_compat import device, is_array_api_strict_namespace, is_cupy_array, is_torch_array
 
 from gpuclust_kernels.aliases import Array, HostArray
-from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
+from gpuclust_kernels.arrays import namespace_of, on_gpu, to_host
+from gpuclust_kernels.bands import over_bands
 from gpuclust_kernels.formulas.fitting import checked_numbers
 from gpuclust_kernels.selection import get_backend, surviving_a_full_gpu
-
-CELLS_PER_CHECK = 1 << 20
 
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
@@ -162,14 +161,18 @@ def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: s
     X = as_floats(data, name)
     require_table_shape(X.shape, name)
     xp = namespace_of(X)
-    n_cells = CELLS_PER_CHECK * (32 if on_gpu(X) else 1)  # The host waits for each check.
-    for span in spans(X.shape[0], n_cells // X.shape[1]):
-        usable = ~xp.isinf(X[span, :]) if gaps else xp.isfinite(X[span, :])
-        if not xp.all(usable):
-            row, column = (int(indices[0]) for indices in xp.nonzero(~usable))
-            value = float(X[span.start + row, column])
-            where = repr(list(data.columns)[column]) if is_frame(data) else column
-            raise NonFiniteCellError(name, value, span.start + row, where, remedy)
+
+    def first_fault(band: slice) -> tuple[int, int] | None:
+        usable = ~xp.isinf(X[band, :]) if gaps else xp.isfinite(X[band, :])
+        if xp.all(usable):
+            return None
+        row, column = (int(indices[0]) for indices in xp.nonzero(~usable))
+        return band.start + row, column
+
+    for row, column in filter(None, over_bands(first_fault, X)):
+        value = float(X[row, column])
+        where = repr(list(data.columns)[column]) if is_frame(data) else column
+        raise NonFiniteCellError(name, value, row, where, remedy)
     return X
 
 

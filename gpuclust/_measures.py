@@ -19,7 +19,7 @@ from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.formulas import catalogue
 from gpuclust_kernels.formulas.binary import SOKAL_MICHENER
 from gpuclust_kernels.formulas.distances import HAMMING
-from gpuclust_kernels.formulas.fitting import require_choice
+from gpuclust_kernels.formulas.fitting import FITS_BY_SHAPE, require_choice
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.sources import Rows, Source, prepare_rows
@@ -82,7 +82,9 @@ def read_and_fit(
         params["types"] = [feature.type for feature in schema.features]
         tables = beside_originals(encoded, tables)
     arrays = alike([read_cells(data, name, metric) for name, data in tables.items()], tables)
-    X = arrays[0] if len(arrays) == 1 else namespace_of(arrays[0]).concat(arrays)
+    X = arrays[0]
+    if len(arrays) > 1 and metric.fit not in FITS_BY_SHAPE:
+        X = namespace_of(X).concat(arrays)
     if hasattr(params.get("w"), "keys"):
         params["w"] = by_column(params["w"], names or range(X.shape[1]), 1.0, "w")
     if names and hasattr(V := params.get("V", ()), "keys") and set(V.keys()) == set(names):

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -20,9 +21,11 @@ from gpuclust._measures import (
     read_rows,
 )
 from gpuclust._progress import ProgressBar
+from gpuclust._raw import raw_row_sets
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, on_gpu, to_host
+from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.formulas.catalogue import SIMILARITIES
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.memory import require_memory
@@ -72,17 +75,7 @@ def pdist(
     array of shape (n_rows * (n_rows - 1) // 2,)
         Distances in condensed order: (0, 1), (0, 2), ..., (1, 2), ...
     """
-    if callable(metric):
-        return _hand_over(call_on_pairs(metric, {"X": X}, params), out, X)
-    rows = read_rows(X, metric, params)
-    n_pairs = count_pairs(len(rows))
-    engine = _backend_for(backend, rows, n_pairs)
-
-    def fill(result: Array) -> None:
-        with naming_bad_pairs(rows), ProgressBar(None, "pdist") as progress:
-            engine.pdist(engine.load(rows), result, progress)
-
-    return _deliver(fill, engine, (n_pairs,), out, X, rows)
+    return _measure({"X": X}, metric, params, out, backend)
 
 
 @on_callers_device
@@ -106,17 +99,7 @@ def cdist(
         from gpuclust._dask.distances import cdist_lazily
 
         return cdist_lazily(XA, XB, metric, out, backend, params)
-    tables = {"XA": XA, "XB": XB}
-    if callable(metric):
-        return _hand_over(call_on_pairs(metric, tables, params), out, XA)
-    a, b = read_row_sets(tables, metric, params)
-    engine = _backend_for(backend, a, len(a) * len(b))
-
-    def fill(result: Array) -> None:
-        with naming_bad_pairs(a, b), ProgressBar(None, "cdist") as progress:
-            engine.cdist(engine.load(a), engine.load(b), result, progress)
-
-    return _deliver(fill, engine, (len(a), len(b)), out, XA, a, b)
+    return _measure({"XA": XA, "XB": XB}, metric, params, out, backend)
 
 
 @on_callers_device
@@ -153,21 +136,38 @@ def fit_metric(X: ArrayLike, metric: MetricChoice = "gower", **params: Any) -> M
     return Measure(measure.metric, measure.values | {"separates_": measure.metric.separates})
 
 
-def _backend_for(choice: BackendChoice, rows: Rows, n_pairs: int) -> ArrayBackend:
-    seconds = numpy_seconds(n_pairs, rows.n_columns)
-    return get_backend(choice, rows.blocks[0], seconds, n_pairs * rows.dtype.itemsize)
-
-
-def _deliver(
-    fill: Callable[[Array], None],
-    engine: ArrayBackend,
-    shape: tuple[int, ...],
+def _measure(
+    tables: dict[str, Any],
+    metric: MetricChoice,
+    params: dict[str, Any],
     out: Array | None,
-    given: Any,
-    *row_sets: Rows,
+    backend: BackendChoice,
 ) -> Array:
+    """Measure within one table, or between two."""
+    given = list(tables.values())
+    if callable(metric):
+        return _hand_over(call_on_pairs(metric, tables, params), out, given[0])
+    if out is None and not params and (row_sets := raw_row_sets(given, metric)):
+        with suppress(NonFiniteDistanceError):
+            return _deliver(row_sets, out, given[0], backend)
+    row_sets = read_row_sets(tables, metric, params)
+    with naming_bad_pairs(*row_sets):  # type: ignore[arg-type]
+        return _deliver(row_sets, out, given[0], backend)
+
+
+def _deliver(row_sets: list[Rows], out: Array | None, given: Any, backend: BackendChoice) -> Array:
     """Compute straight into `out` where that is safe, and into a new array otherwise."""
-    size, dtype = math.prod(shape), row_sets[0].dtype
+    first, is_condensed = row_sets[0], len(row_sets) == 1
+    shape = (count_pairs(len(first)),) if is_condensed else tuple(map(len, row_sets))
+    size, dtype = math.prod(shape), first.dtype
+    seconds = numpy_seconds(size, first.n_columns)
+    engine = get_backend(backend, first.blocks[0], seconds, size * dtype.itemsize)
+    compute: Callable[..., None] = engine.pdist if is_condensed else engine.cdist
+
+    def fill(result: Array) -> None:
+        with ProgressBar(None, compute.__name__) as progress:
+            compute(*map(engine.load, row_sets), result, progress)
+
     target = None if out is None else _checked_out(out, shape)
     if target is not None and all(_can_fill(target, engine, rows) for rows in row_sets):
         if size:

@@ -209,3 +209,35 @@ def test_squareform_keeps_half_precision(dtype):
     square = squareform(condensed)
     assert square.dtype == squareform(square).dtype == condensed.dtype
     assert square.tolist() == [[0, 1, 3], [1, 0, 2.5], [3, 2.5, 0]]
+
+
+@pytest.mark.parametrize("layout", ["C", "F", "strided"])
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_few_rows_against_many(layout, dtype):
+    X = np.random.default_rng(0).normal(size=(1031, 14)).astype(dtype)
+    X = X[::-1, ::2] if layout == "strided" else np.asarray(X, order=layout)
+    tolerance = 1e-12 if dtype is np.float64 else 1e-5
+    for metric in "euclidean", "cosine":
+        expected = scipy.cdist(X[:5], X, metric)
+        for backend in "numpy", "numba":
+            actual = cdist(X[:5], X, metric, backend=backend)
+            assert_allclose(actual, expected, rtol=tolerance, atol=tolerance * (metric == "cosine"))
+            assert not actual.diagonal().any()
+            assert_array_equal(cdist(X, X[:5], metric, backend=backend), actual.T)
+
+
+@pytest.mark.parametrize("scale", [1e-200, 1e-160, 1e200])
+def test_cosine_of_few_rows_against_many_ignores_their_lengths(backend, scale):
+    X = np.random.default_rng(0).normal(size=(1024, 2))
+    expected = scipy.cdist(X[:1], X, "cosine")
+    X[-1] *= scale
+    assert_allclose(cdist(X[:1], X, "cosine", backend=backend), expected, atol=1e-12)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "sqeuclidean", "cityblock", "cosine"])
+@pytest.mark.parametrize("cell", [np.nan, np.inf])
+def test_a_bad_cell_is_named_when_few_rows_meet_many(backend, metric, cell):
+    X = np.ones((1024, 2))
+    X[1000, 1] = cell
+    with pytest.raises(ValueError, match=f"XB has {cell} at row 1000, column 1"):
+        cdist(X[:1], X, metric, backend=backend)

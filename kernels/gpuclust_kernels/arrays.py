@@ -39,6 +39,10 @@ def host_dtype(array: Array) -> np.dtype[Any]:
     return np.dtype(np.float32 if array.dtype == namespace_of(array).float32 else np.float64)
 
 
+def dtype_in(xp: Namespace, dtype: np.dtype[Any]) -> Any:
+    return dtype if xp is np else getattr(xp, dtype.name)
+
+
 def spans(total: int, step: int, start: int = 0) -> list[slice]:
     """Split a range into slices that never reach past its end, as the array API requires."""
     step = max(step, 1)

@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
+import threading
 from dataclasses import dataclass, replace
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 from array_api_compat import device
 
 from gpuclust_kernels.aliases import Array, HostArray, Namespace
-from gpuclust_kernels.arrays import host_dtype, namespace_of, spans
+from gpuclust_kernels.arrays import dtype_in, host_dtype, namespace_of
+from gpuclust_kernels.bands import over_bands
 from gpuclust_kernels.formulas.metric import Measure, Parameters
 from gpuclust_kernels.formulas.preparing import UnusableRowError, weighted_columns
 from gpuclust_kernels.formulas.tracing import Kind
-
-CELLS_PER_PREPARATION = 1 << 20
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,17 +33,16 @@ class Rows:
 
     @property
     def n_columns(self) -> int:
-        return sum(block.shape[1] for block in self.blocks)
+        return sum([block.shape[1] for block in self.blocks])
 
     @property
     def geometry(self) -> str | None:
         return self.measure.metric.geometry
 
-    @cached_property
+    @property
     def kinds(self) -> tuple[Kind, ...]:
-        xp = namespace_of(self.blocks[0])
-        words = (xp.uint32, xp.uint64)
-        return tuple("bits" if block.dtype in words else "real" for block in self.blocks)
+        real = dtype_in(namespace_of(self.blocks[0]), self.dtype)
+        return tuple(["real" if block.dtype == real else "bits" for block in self.blocks])
 
     def gap_weights(self) -> HostArray:
         """What each squared difference is multiplied by, for a metric that has a geometry."""
@@ -94,22 +92,29 @@ def prepare_rows(measure: Measure, X: Array) -> Rows:
     if prepare is None or (prepare is weighted_columns and p.columns_ is None):
         return Rows(measure, (X,), dtype)
     blocks: list[Array] = []
-    for span in spans(X.shape[0], CELLS_PER_PREPARATION // X.shape[1]) or [slice(0, 0)]:
+    allocating = threading.Lock()
+
+    def fill(band: slice) -> UnusableRowError | None:
         # Sums along a row round differently in other memory layouts.
-        part = xp.ascontiguousarray(X[span]) if hasattr(xp, "ascontiguousarray") else X[span, :]
+        part = xp.ascontiguousarray(X[band]) if hasattr(xp, "ascontiguousarray") else X[band, :]
         try:
             prepared = prepare(xp, part, p)
         except UnusableRowError as error:
-            error.row += span.start
-            raise
+            error.row += band.start
+            return error
         pieces = prepared if isinstance(prepared, tuple) else (prepared,)
-        pieces = tuple(as_block(xp, piece, getattr(xp, dtype.name)) for piece in pieces)
-        blocks = blocks or [
-            xp.empty((X.shape[0], piece.shape[1]), dtype=piece.dtype, device=device(X))
-            for piece in pieces
-        ]
+        pieces = tuple(as_block(xp, piece, dtype_in(xp, dtype)) for piece in pieces)
+        with allocating:
+            blocks[:] = blocks or [
+                xp.empty((X.shape[0], piece.shape[1]), dtype=piece.dtype, device=device(X))
+                for piece in pieces
+            ]
         for block, piece in zip(blocks, pieces, strict=True):
-            block[span, :] = piece
+            block[band, :] = piece
+        return None
+
+    for error in filter(None, over_bands(fill, X) or [fill(slice(0, 0))]):
+        raise error
     return Rows(measure, tuple(blocks), dtype)
 
 

@@ -18,7 +18,7 @@ from gpuclust_kernels.array_backend.leaders import medoids, sums
 from gpuclust_kernels.array_backend.leaders.assignment import Assignment, Rivals, find_rivals
 from gpuclust_kernels.array_backend.leaders.seeding import Seeding
 from gpuclust_kernels.array_backend.tiles import PAIRS_PER_TILE, Tiler
-from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, spans, to_host
+from gpuclust_kernels.arrays import dtype_in, mirror_upper_triangle, namespace_of, spans, to_host
 from gpuclust_kernels.formulas import linkages
 from gpuclust_kernels.formulas.linkages import Linkage, Merge
 from gpuclust_kernels.formulas.ties import tie_ceilings
@@ -59,7 +59,7 @@ class ArrayBackend:
         return self.xp.asarray(array, device=self.device)
 
     def empty(self, shape: tuple[int, ...], dtype: np.dtype[Any]) -> Array:
-        return self.xp.empty(shape, dtype=getattr(self.xp, dtype.name), device=self.device)
+        return self.xp.empty(shape, dtype=dtype_in(self.xp, dtype), device=self.device)
 
     def load(self, source: AnySource) -> AnySource:
         """Bring prepared data to where this backend computes."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import Array, HostArray, Namespace
 from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.formulas.metric import no_parameters
 
 Fitted = dict[str, Any]
 
@@ -67,6 +68,10 @@ def power_and_weights(xp: Namespace, X: Array, p: Any = 2.0, w: Any = None) -> F
 def weights_and_total(xp: Namespace, X: Array, w: Any = None) -> Fitted:
     fitted = weights(xp, X, w)
     return {"total_weight": float(fitted["w"].sum() if fitted else X.shape[1]), **fitted}
+
+
+FITS_BY_SHAPE = no_parameters, weights, row_weights, power_and_weights, weights_and_total
+"""These read no cell, so two tables need not be stacked for them."""
 
 
 def centred(xp: Namespace, X: Array) -> Array:

@@ -146,8 +146,7 @@ def angular(metric: Metric, centres: bool) -> Metric:
                 xp.where(raw - own * own / shared > p.noise * raw, raw - own * own / shared, xp.nan)
                 for raw, own in ((xx, x), (yy, y))
             )
-        cosine = xy / xp.sqrt(xx * yy)
-        return xp.minimum(xp.maximum(1 - cosine, 0.0), 2.0) + 0 * cosine
+        return distances.cosine_distance(xp, xy, xx, yy)
 
     def fit(xp: Namespace, X: Array, w: Any = None) -> Fitted:
         noise = 64 * float(np.finfo(host_dtype(X)).eps)

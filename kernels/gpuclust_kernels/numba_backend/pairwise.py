@@ -15,9 +15,13 @@ from gpuclust_kernels.numba_backend.tiles import (
     TILE_ROWS,
     Gauge,
     cells_of,
+    empty_panels,
     gauge_of,
     measure_tile,
+    pack,
     panels_of,
+    read_only,
+    side_by_side,
 )
 from gpuclust_kernels.sources import Rows, condensed_starts
 from gpuclust_kernels.threads import run_tasks
@@ -29,6 +33,7 @@ PANEL_BYTES = 1 << 17
 """How much of the targets stays in the cache while a band of rows passes."""
 
 BAND_ROWS = 64
+MANY_TARGETS = 1024
 
 
 def run_checked(work: Callable[[Any], bool], tasks: list[Any], progress: Progress) -> None:
@@ -55,9 +60,48 @@ def targets_in_cache(panels: HostArray) -> int:
 
 
 def cdist(a: Rows, b: Rows, out: HostArray, progress: Progress) -> None:
-    gauge, queries, panels = gauge_of(a), cells_of(a), panels_of(cells_of(b))
-    tasks = bands(len(a), len(b), a.n_columns)
-    run_checked(lambda band: fill_band(gauge, queries[band], panels, out[band]), tasks, progress)
+    if len(a) <= BAND_ROWS and len(b) >= MANY_TARGETS:
+        return cdist_from_few(a, b, out, progress)
+    gauge, queries, panels = gauge_of(a), side_by_side(a), panels_of(cells_of(b))
+
+    def work(band: slice) -> bool:
+        return fill_band(gauge, read_only(queries[band]), panels, out[band])
+
+    return run_checked(work, bands(len(a), len(b), a.n_columns), progress)
+
+
+def cdist_from_few(a: Rows, b: Rows, out: HostArray, progress: Progress) -> None:
+    """Split the targets instead. Packing them all first would take longer than measuring them."""
+    gauge, queries, targets = gauge_of(a), cells_of(a), side_by_side(b)
+    targets = targets if targets.flags.aligned else cells_of(b)
+    targets.setflags(write=False)
+    d = targets.shape[1]
+    chunk = np.arange(min(max(PANEL_BYTES // (8 * 32 * d), 1) * 32, 512))
+
+    def work(span: slice) -> bool:
+        panels = empty_panels(len(chunk), d, a.dtype)
+        return fill_columns(gauge, queries, targets, span.start, span.stop, chunk, panels, out)
+
+    run_checked(work, spans(len(b), CELLS_PER_TASK // ((len(a) + 8) * (d + 4))), progress)
+
+
+@kernel
+def fill_columns(
+    gauge: Gauge,
+    queries: HostArray,
+    targets: HostArray,
+    start: int,
+    stop: int,
+    chunk: HostArray,
+    panels: HostArray,
+    out: HostArray,
+) -> bool:
+    x, y, finite = at(queries, 0), at(panels, 0), True
+    for first in range(start, stop, len(chunk)):
+        count = min(len(chunk), stop - first)
+        pack(targets[first:], chunk[:count], panels)
+        finite &= measure_tile(gauge, x, len(queries), y, count, at(out, first), out.shape[1])
+    return finite
 
 
 @kernel

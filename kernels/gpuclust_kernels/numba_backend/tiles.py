@@ -47,14 +47,18 @@ class Gauge(NamedTuple):
 def gauge_of(rows: Rows) -> Gauge:
     measure = rows.measure
     address = tile_callback(measure.metric, measure.names, rows.kinds, rows.dtype)
-    ends = np.array([*accumulate(block.shape[1] for block in rows.blocks)])
-    return Gauge(address, measure.table(rows.n_columns, rows.dtype), ends)
+    ends = [*accumulate([block.shape[1] for block in rows.blocks])]
+    return Gauge(address, measure.table(ends[-1], rows.dtype), np.array(ends))
+
+
+def side_by_side(rows: Rows) -> HostArray:
+    """All blocks in one array, with words of bits viewed as floats."""
+    blocks = [block.view(rows.dtype) for block in rows.blocks]
+    return blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1)
 
 
 def cells_of(rows: Rows) -> HostArray:
-    """All blocks side by side, contiguous and read-only, with words of bits viewed as floats."""
-    blocks = [block.view(rows.dtype) for block in rows.blocks]
-    return read_only(blocks[0] if len(blocks) == 1 else np.concatenate(blocks, axis=1))
+    return read_only(side_by_side(rows))
 
 
 def read_only(array: HostArray) -> HostArray:
@@ -78,11 +82,15 @@ def panels_of(cells: HostArray) -> HostArray:
 @kernel
 def pack(cells: HostArray, which: HostArray, panels: HostArray) -> None:
     """Lay out the chosen rows as panels, filling up the last one with copies of the last row."""
-    width = lane_count(panels)
-    for target in range(-(-len(which) // width) * width):
-        row = which[min(target, len(which) - 1)]
-        for column in range(cells.shape[1]):
-            panels[target // width, column, target % width] = cells[row, column]
+    width, d, last = lane_count(panels), cells.shape[1], len(which) - 1
+    for first in range(0, len(which), width):
+        for i in range(0, width, 4):  # Four rows at a time fill half a cache line or a quarter.
+            to, row = at(panels, first * d + i), first + i
+            a, b = cells[which[min(row, last)]], cells[which[min(row + 1, last)]]
+            c, e = cells[which[min(row + 2, last)]], cells[which[min(row + 3, last)]]
+            for column in range(d):
+                four = at(to, column * width)
+                four[0], four[1], four[2], four[3] = a[column], b[column], c[column], e[column]
 
 
 @inlined

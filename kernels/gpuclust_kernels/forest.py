@@ -1,6 +1,7 @@
 """Sequential loops over trees. They are plain Python, which a backend may compile."""
 
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.formulas.ties import pair_rank
 from gpuclust_kernels.merging import GONE
 
 
@@ -31,10 +32,10 @@ def join_groups(
         best = shortest[groups[row]]
         if best == GONE or keys[row] < keys[best]:
             shortest[groups[row]] = row
-        elif keys[row] == keys[best]:
-            a, b, c, d = ids[row], ids[partners[row]], ids[best], ids[partners[best]]
-            if (min(a, b), max(a, b)) < (min(c, d), max(c, d)):
-                shortest[groups[row]] = row
+        elif keys[row] == keys[best] and (
+            pair_rank(ids[row], ids[partners[row]]) < pair_rank(ids[best], ids[partners[best]])
+        ):
+            shortest[groups[row]] = row
     for row in shortest:
         if row == GONE:
             continue

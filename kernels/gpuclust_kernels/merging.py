@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import HostArray, Progress, no_progress
 from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.memory import require_memory
 
 GONE = -1
 """The tag of a cluster that was absorbed, and the partner of one that has none."""
@@ -21,6 +22,10 @@ class Job(NamedTuple):
     sizes: HostArray
     memory_limit: int | None = None
     progress: Progress = no_progress
+
+    def require_memory(self, needed: int) -> None:
+        route = "gpuclust.hierarchy.two_stage clusters leaders instead of rows."
+        require_memory(needed, f"A hierarchy of {len(self.sizes):,} rows", route, self.memory_limit)
 
 
 class Merges(NamedTuple):

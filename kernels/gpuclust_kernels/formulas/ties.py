@@ -26,6 +26,11 @@ def key_of_bits(bits: Value) -> Value:
     return (bits + KEY_OFFSET) >> KEY_SHIFT
 
 
+def pair_rank(id_a: int, id_b: int) -> int:
+    """One number that orders pairs by (lower id, higher id)."""
+    return min(id_a, id_b) << 32 | max(id_a, id_b)
+
+
 def tie_keys(distances: HostArray) -> HostArray:
     return key_of_bits(np.abs(distances, dtype=np.float64).view(np.int64))
 

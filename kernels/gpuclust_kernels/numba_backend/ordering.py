@@ -1,11 +1,12 @@
 """The tie rule in compiled code."""
 
 import numpy as np
+from numba.extending import register_jitable
 
 from gpuclust_kernels.formulas import ties
 from gpuclust_kernels.formulas.ties import LARGEST, TIE_MARGIN
 from gpuclust_kernels.merging import GONE
-from gpuclust_kernels.numba_backend.compiling import helper, inlined
+from gpuclust_kernels.numba_backend.compiling import OPTIONS, helper, inlined
 from gpuclust_kernels.numba_backend.lanes import (
     Pointer,
     at_most,
@@ -18,6 +19,7 @@ from gpuclust_kernels.numba_backend.lanes import (
 )
 
 key_of_bits = inlined(ties.key_of_bits)
+pair_rank = register_jitable(**OPTIONS)(ties.pair_rank)
 
 
 @inlined

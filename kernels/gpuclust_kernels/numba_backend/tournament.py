@@ -6,7 +6,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.numba_backend.compiling import helper, inlined
-from gpuclust_kernels.numba_backend.ordering import tie_key
+from gpuclust_kernels.numba_backend.ordering import pair_rank, tie_key
 
 NEVER = np.iinfo(np.int64).max
 
@@ -33,7 +33,7 @@ def winner(queue: Tournament) -> int:
 
 @inlined
 def enter(queue: Tournament, place: int, height: float, id_a: int, id_b: int) -> None:
-    replay(queue, place, tie_key(height), min(id_a, id_b) << 32 | max(id_a, id_b))
+    replay(queue, place, tie_key(height), pair_rank(id_a, id_b))
 
 
 @inlined

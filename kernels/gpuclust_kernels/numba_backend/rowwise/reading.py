@@ -21,6 +21,9 @@ from gpuclust_kernels.sources import Rows, Source
 
 LOOKAHEAD = 48
 
+MATRIX_STEP = 4096 + 16
+"""Rows that lie a power of two apart would evict each other from the cache."""
+
 
 class Reader(NamedTuple):
     """Distances to the ascending `targets`: by `gauge` if there is one, else from a matrix."""
@@ -54,7 +57,7 @@ def narrowed(reader: Reader, targets: HostArray) -> Reader:
 def new_scratch(reader: Reader, n_queries: int) -> HostArray:
     """Space for `read`: a row of distances for each query, then room for the queries' cells."""
     d, itemsize = reader.cells.shape[1], reader.cells.itemsize
-    step = min(max(PANEL_BYTES // max(d * itemsize * 64, 1), 1) * 64, 1024 if d else 8192)
+    step = min(max(PANEL_BYTES // max(d * itemsize * 64, 1), 1) * 64, 1024 if d else MATRIX_STEP)
     return np.empty((n_queries - n_queries * d // -step, step), reader.cells.dtype)
 
 
@@ -81,8 +84,18 @@ def read(reader: Reader, queries: HostArray, first: int, last: int, out: HostArr
                     return False
         return True
     values, starts = at(reader.values, 0), at(reader.starts, 0)
+    lowest, n_above = queries[0], 0
+    for query in queries:
+        lowest = min(lowest, query)
+    if len(queries) > 1:  # Neighbouring queries share the cache lines of the rows above them.
+        while n_above < count and targets[n_above] < lowest:
+            ahead, row = starts[targets[min(n_above + 8, count - 1)]], starts[targets[n_above]]
+            for q, query in enumerate(queries):
+                prefetch(values, ahead + query)
+                at(out, q * stride)[n_above] = values[row + query]
+            n_above += 1
     for q, query in enumerate(queries):
-        to, j = at(out, q * stride), 0
+        to, j = at(out, q * stride), n_above
         while j < count and targets[j] < query:  # Down a column, where every cell misses the cache.
             prefetch(values, starts[targets[min(j + LOOKAHEAD, count - 1)]] + query)
             to[j] = values[starts[targets[j]] + query]

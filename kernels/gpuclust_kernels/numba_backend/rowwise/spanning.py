@@ -9,7 +9,7 @@ from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.merging import GONE, Job, Merges
 from gpuclust_kernels.numba_backend.compiling import inlined, kernel, signed
 from gpuclust_kernels.numba_backend.lanes import Pointer, at
-from gpuclust_kernels.numba_backend.ordering import tie_key
+from gpuclust_kernels.numba_backend.ordering import pair_rank, tie_key
 from gpuclust_kernels.numba_backend.rowwise.reading import (
     Reader,
     narrowed,
@@ -108,8 +108,7 @@ def first_edge(
     best_pair, best = NEVER, GONE
     for target in range(first, first + count):
         if at(frontier.keys, 0)[target] == key:
-            a, b = targets[target], frontier.ends[target]
-            pair = min(a, b) << 32 | max(a, b)
+            pair = pair_rank(targets[target], frontier.ends[target])
             if pair < best_pair:
                 best_pair, best = pair, target
     return best_pair, best

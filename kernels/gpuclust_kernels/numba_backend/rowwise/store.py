@@ -7,7 +7,7 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.errors import NonFiniteDistanceError
-from gpuclust_kernels.memory import ALWAYS_FITS, free_host_memory, require_memory
+from gpuclust_kernels.memory import ALWAYS_FITS, free_host_memory
 from gpuclust_kernels.merging import GONE, Job, Merges
 from gpuclust_kernels.numba_backend.rowwise.filling import (
     complete_rows,
@@ -36,8 +36,8 @@ from gpuclust_kernels.threads import run_tasks
 BATCH = 64
 """Rows are measured this many at a time, so that they share loads and keep threads busy."""
 
-ALL_AT_ONCE = 640
-"""Up to this many rows make one batch."""
+ALL_AT_ONCE, GIVEN_ROWS_AT_ONCE = 640, 5000
+"""Up to this many rows make one batch. A given matrix is read faster in order than in batches."""
 
 USUAL_BYTES, USUAL_SLOTS = 3 * 10**9, 3500
 """With no `memory_limit`, rows may fill the larger of these. Only the slots in use cost memory."""
@@ -53,10 +53,7 @@ def count_slots(source: Source, job: Job, batch_size: int) -> int:
     if isinstance(source, Rows):
         fixed += 2 * n * source.n_columns * source.dtype.itemsize
     fewest = min(n, batch_size + 8)
-    route = "gpuclust.hierarchy.two_stage clusters leaders instead of rows."
-    require_memory(
-        fixed + fewest * row_bytes, f"A hierarchy of {n:,} rows", route, job.memory_limit
-    )
+    job.require_memory(fixed + fewest * row_bytes)
     usual = max(USUAL_BYTES, USUAL_SLOTS * row_bytes)
     if isinstance(source, Matrix):
         usual = max(usual, source.values.nbytes)
@@ -81,7 +78,10 @@ def measure_into(
 class RowStore:
     def __init__(self, source: Source, job: Job) -> None:
         self.source, self.job, self.n = source, job, len(source)
-        self.batch_size = self.n if self.n <= ALL_AT_ONCE else BATCH
+        # Batches decide the order of chains, and so their rounding. Memory has no say there.
+        is_free = job.memory_limit is None and not job.linkage.reducible
+        at_once = GIVEN_ROWS_AT_ONCE if is_free and isinstance(source, Matrix) else ALL_AT_ONCE
+        self.batch_size = self.n if self.n <= at_once else BATCH
         self.ledger = new_ledger(job, count_slots(source, job, self.batch_size))
         self.reader = new_reader(source)
         self.target_columns = self.reader.targets

@@ -8,7 +8,6 @@ import numpy as np
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.linkages import CentroidForm
-from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.merging import GONE, Job
 from gpuclust_kernels.numba_backend.lanes import lanes_in
 from gpuclust_kernels.numba_backend.spatial.boxes import (
@@ -36,12 +35,7 @@ class Space:
 
     def __init__(self, source: Rows, job: Job, form: CentroidForm, squared: bool, length: int):
         n, self.n_features = len(source), source.n_columns
-        require_memory(
-            n * (self.n_features * (source.dtype.itemsize + 8) + 200 + 4 * length),
-            f"A hierarchy of {n:,} rows",
-            "gpuclust.hierarchy.two_stage clusters leaders instead of rows.",
-            job.memory_limit,
-        )
+        job.require_memory(n * (self.n_features * (source.dtype.itemsize + 8) + 200 + 4 * length))
         centroids = new_centroids(source, job.sizes, form, squared)
         self.leaf_size = leaf_size_for(self.n_features)
         order = spatial_order(centroids, centroids.ids, self.leaf_size, lanes_in(np.float32))

@@ -30,11 +30,11 @@ def join_groups(
         if partners[row] == GONE:
             continue
         best = shortest[groups[row]]
-        if best == GONE or keys[row] < keys[best]:
-            shortest[groups[row]] = row
-        elif keys[row] == keys[best] and (
-            pair_rank(ids[row], ids[partners[row]]) < pair_rank(ids[best], ids[partners[best]])
-        ):
+        if best != GONE and keys[row] == keys[best]:
+            rank = pair_rank(ids[row], ids[partners[row]])
+            if rank < pair_rank(ids[best], ids[partners[best]]):
+                shortest[groups[row]] = row
+        elif best == GONE or keys[row] < keys[best]:
             shortest[groups[row]] = row
     for row in shortest:
         if row == GONE:

@@ -19,7 +19,7 @@ from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import bands
 from gpuclust_kernels.cuda_backend.searching import Scope
-from gpuclust_kernels.cuda_backend.templates import THREADS, Kernel, TileShape, groups_of
+from gpuclust_kernels.cuda_backend.templates import THREADS, LARGE_TILE, Kernel, groups_of
 from gpuclust_kernels.cuda_backend.translating import constants, rough_value_code
 from gpuclust_kernels.formulas.frames import Frame, frame_in
 
@@ -29,7 +29,7 @@ LENGTH = 8
 LANES = 16
 """The threads that serve one query."""
 
-TILE = TileShape(across=LANES, span=8)
+TILE = LARGE_TILE
 WORDS_PER_DRAFT = 5
 MOST_QUERIES_PER_BAND = 1 << 17
 PRODUCTS_PER_BAND = 1 << 26

@@ -8,12 +8,15 @@ from gpuclust_kernels.aliases import Array, HostArray, Progress
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel, TileShape, groups_of
+from gpuclust_kernels.cuda_backend.templates import LARGE_TILE, SQUARE_TILE, Kernel, TileShape, groups_of
 from gpuclust_kernels.cuda_backend.translating import constants, metric_code
+from gpuclust_kernels.formulas.tracing import trace_metric
 from gpuclust_kernels.sources import Rows
 
 STEPS_PER_PAIR = 8
 """What finishing and storing a distance costs, in feature comparisons."""
+
+MOST_OPERATIONS_FOR_LARGE_TILES = 4
 
 SYMMETRIC_SIDE = 32
 
@@ -61,17 +64,27 @@ def bands(
     return spans(n_queries, max(gpu.steps_per_launch // steps, 1) * shape.queries)
 
 
+def tile_for(rows: Rows) -> TileShape:
+    """Large tiles load half as much for each pair. That counts if a step is short, and they fit."""
+    step, *others = trace_metric(rows.measure.metric, rows.measure.names, rows.kinds).steps
+    n_operations = sum(instruction.operation != "input" for instruction in step.instructions)
+    is_light = not others and len(step.outputs) == 1 and rows.dtype.itemsize == 4
+    is_short = n_operations <= MOST_OPERATIONS_FOR_LARGE_TILES
+    return LARGE_TILE if is_light and is_short else SQUARE_TILE
+
+
 def fill_distances(
     gpu: Launcher, a: Rows, b: Rows, out: Array, starts: HostArray | None, progress: Progress
 ) -> None:
     """Write all pairs as a matrix, or those with i < j to `starts[i] + j` of the flat `out`."""
-    kernel = Kernel("fill_distances", a.dtype.itemsize, SQUARE_TILE.code + code_of(a))
+    tile = tile_for(a)
+    kernel = Kernel("fill_distances", a.dtype.itemsize, tile.code + code_of(a))
     features = features_of(gpu, a, b)
     row_starts = None if starts is None else gpu.upload(starts)
-    for band in bands(gpu, SQUARE_TILE, len(a), len(b), a.n_columns):
+    for band in bands(gpu, tile, len(a), len(b), a.n_columns):
         first_target = 0 if starts is None else band.start
-        tiles_down = groups_of(band.stop - band.start, SQUARE_TILE.queries)
-        tiles_across = groups_of(len(b) - first_target, SQUARE_TILE.targets)
+        tiles_down = groups_of(band.stop - band.start, tile.queries)
+        tiles_across = groups_of(len(b) - first_target, tile.targets)
         region = band.start, band.stop, first_target, len(b)
         gpu.launch_checked(kernel, tiles_down * tiles_across, *features, *region, row_starts, out)
         progress(band.stop, len(a))

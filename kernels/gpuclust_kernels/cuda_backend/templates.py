@@ -39,6 +39,7 @@ class TileShape(NamedTuple):
 
 
 SQUARE_TILE = TileShape(across=16, span=4)
+LARGE_TILE = TileShape(across=16, span=8)
 ONE_QUERY_TILE = TileShape(across=THREADS, span=1)
 
 

@@ -17,10 +17,18 @@ KERNEL fill_distances(const real* query_cells, const real* target_cells, const r
 
     real distances[SPAN][SPAN];
     measure({{query_cells}, {target_cells}, parameters, block_ends}, tile, distances);
-    FOR_SPAN(i) FOR_SPAN(j) {
-        const int64 query = tile.query(i), target = tile.target(j);
-        if (!tile.holds(i, j) || (starts && target <= query)) continue;
-        if (!(distances[i][j] < real(infinity()))) *not_finite = 1;
-        out[(starts ? starts[query] : query * n_targets) + target] = distances[i][j];
+    bool is_finite = true;
+    const int n_held = lesser(n_targets - tile.target(0), TILE_TARGETS);
+    FOR_SPAN(i) {
+        const int64 query = tile.query(i);
+        if (query >= stop_query) continue;
+        real* row = out + (starts ? starts[query] : query * n_targets) + tile.target(0);
+        const int diagonal = starts && query >= tile.target(0) ? query - tile.target(0) : -1;
+        FOR_SPAN(j) {
+            if (j * ACROSS <= diagonal || j * ACROSS >= n_held) continue;
+            is_finite &= distances[i][j] < real(infinity());
+            row[j * ACROSS] = distances[i][j];
+        }
     }
+    if (!is_finite) *not_finite = 1;
 }

@@ -20,15 +20,12 @@ struct Draft {
     float first, second, floor;
     int first_target, second_target;
 
-    // The bound must be below the floor.
     DEVICE void offer(float bound, int target) {
         floor = fmin(floor, fmax(bound, second));
-        if (bound < first) {
-            second = first, second_target = first_target;
-            first = bound, first_target = target;
-        } else if (bound < second) {
-            second = bound, second_target = target;
-        }
+        second_target = bound < first ? first_target : bound < second ? target : second_target;
+        second = fmin(second, fmax(bound, first));
+        first_target = bound < first ? target : first_target;
+        first = fmin(first, bound);
     }
 };
 

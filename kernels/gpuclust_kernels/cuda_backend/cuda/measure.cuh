@@ -10,76 +10,138 @@ struct Features {
     const int64* block_ends;  // Where the columns of each step end.
 };
 
-template <int ROWS>
-using Panel = real[DEPTH][ROWS + 1][N_PARTS];  // The spare row spreads a column over the banks.
-using Totals = real[SPAN][SPAN][N_TOTALS];
+// Where totals would not fit in registers, a thread takes its queries in several passes.
+constexpr int TOTALS_BYTES = N_TOTALS * sizeof(real);
+constexpr int PASS = SPAN == 1 || TOTALS_BYTES <= 16 ? SPAN : TOTALS_BYTES <= 32 ? SPAN / 2 : 1;
+#define FOR_PASS(index) UNROLLED for (int index = 0; index < PASS; ++index)
 
-struct Panels {
-    Panel<TILE_QUERIES> queries;
-    Panel<TILE_TARGETS> targets;
+using Totals = real[PASS][SPAN][N_TOTALS];
+
+// A thread's cells of one column. They lie side by side, to be read as one vector.
+struct alignas(SPAN * sizeof(real) < 16 ? SPAN * sizeof(real) : 16) Strip {
+    real at[SPAN];
 };
 
-template <int ROWS>
-DEVICE void stage(Panel<ROWS>& panel, const real* const* parts, const Side& side, int64 n_columns,
-                  int64 first_column, int depth) {
-    const int k = threadIdx.x % DEPTH;
-    if (k >= depth) return;
-    for (int row = threadIdx.x / DEPTH; row < ROWS; row += THREADS / DEPTH) {
-        const int64 cell = side.row(side.first + row) * n_columns + first_column + k;
-        for (int part = 0; part < N_PARTS; ++part) panel[k][row][part] = parts[part][cell];
-    }
-}
+// One side of a tile, for WIDTH threads. The spare strip spreads a row over the banks.
+template <int WIDTH>
+struct Panel {
+    Strip strips[N_PARTS][DEPTH][WIDTH + 1];
 
-template <int BLOCK>
-DEVICE void take_in_run(const Features& features, const Tile& tile, Panels& panels, int64 first,
-                        int64 stop, Totals& run) {
-    const int64 n_columns = features.block_ends[N_BLOCKS - 1];
-    const int down = threadIdx.x / ACROSS, across = threadIdx.x % ACROSS;
+    static constexpr int STRIDE = THREADS / DEPTH, N_LOADS = (WIDTH * SPAN + STRIDE - 1) / STRIDE;
+
+    // Where the rows start that this thread copies.
+    struct Starts {
+        int64 at[N_LOADS];
+    };
+
+    static DEVICE int place(int load) { return threadIdx.x / DEPTH + load * STRIDE; }
+
+    static DEVICE Starts starts_of(const Side& side, int64 n_columns) {
+        Starts starts;
+        UNROLLED for (int load = 0; load < N_LOADS; ++load) {
+            const int entry = place(load) / SPAN + place(load) % SPAN * WIDTH;
+            starts.at[load] = side.row(side.first + entry) * n_columns;
+        }
+        return starts;
+    }
+
+    // All loads start before the first store waits for one.
+    DEVICE void stage(const real* const* parts, const Starts& starts, int64 column) {
+        real cells[N_PARTS][N_LOADS];
+        UNROLLED for (int part = 0; part < N_PARTS; ++part) {
+            UNROLLED for (int load = 0; load < N_LOADS; ++load) {
+                cells[part][load] = parts[part][starts.at[load] + column];
+            }
+        }
+        UNROLLED for (int part = 0; part < N_PARTS; ++part) {
+            UNROLLED for (int load = 0; load < N_LOADS; ++load) {
+                if (WIDTH * SPAN % STRIDE && place(load) >= WIDTH * SPAN) continue;
+                Strip& strip = strips[part][threadIdx.x % DEPTH][place(load) / SPAN];
+                strip.at[place(load) % SPAN] = cells[part][load];
+            }
+        }
+    }
+
+    DEVICE void read(int k, int lane, real (&cells)[SPAN][N_PARTS]) const {
+        UNROLLED for (int part = 0; part < N_PARTS; ++part) {
+            const Strip strip = strips[part][k][lane];
+            FOR_SPAN(i) cells[i][part] = strip.at[i];
+        }
+    }
+};
+
+// What the threads of a block share, and what each needs to fill it.
+struct Workplace {
+    Panel<DOWN>& queries;
+    Panel<ACROSS>& targets;
+    Panel<DOWN>::Starts query_starts;
+    Panel<ACROSS>::Starts target_starts;
+};
+
+template <int BLOCK, int FIRST_QUERY>
+DEVICE void take_in_run(const Features& features, const Workplace& place, int64 first, int64 stop,
+                        Totals& run) {
     for (int64 column = first; column < stop; column += DEPTH) {
-        const int depth = lesser(DEPTH, stop - column);
+        const int depth = lesser(DEPTH, stop - column), own = threadIdx.x % DEPTH;
         __syncthreads();
-        stage<TILE_QUERIES>(panels.queries, features.queries, tile.queries, n_columns, column,
-                            depth);
-        stage<TILE_TARGETS>(panels.targets, features.targets, tile.targets, n_columns, column,
-                            depth);
+        if (own < depth) {
+            place.queries.stage(features.queries, place.query_starts, column + own);
+            place.targets.stage(features.targets, place.target_starts, column + own);
+        }
         __syncthreads();
         for (int k = 0; k < depth; ++k) {
             const real* parameters = features.parameters + (column + k) * N_PARAMETERS;
-            FOR_SPAN(i) FOR_SPAN(j) {
-                step<BLOCK>(run[i][j], panels.queries[k][down + i * DOWN],
-                            panels.targets[k][across + j * ACROSS], parameters);
-            }
+            real x[SPAN][N_PARTS], y[SPAN][N_PARTS];
+            place.queries.read(k, threadIdx.x / ACROSS, x);
+            place.targets.read(k, threadIdx.x % ACROSS, y);
+            FOR_PASS(i) FOR_SPAN(j) step<BLOCK>(run[i][j], x[FIRST_QUERY + i], y[j], parameters);
         }
     }
 }
 
-template <int BLOCK>
-DEVICE void take_in_blocks(const Features& features, const Tile& tile, Panels& panels, int64 start,
+template <int BLOCK, int FIRST_QUERY>
+DEVICE void take_in_blocks(const Features& features, const Workplace& place, int64 start,
                            Totals& totals) {
     const int64 end = features.block_ends[BLOCK];
     for (int64 first = start; first < end; first += FEATURES_PER_RUN) {
         Totals run = {};
-        take_in_run<BLOCK>(features, tile, panels, first, lesser(first + FEATURES_PER_RUN, end),
-                           run);
+        const int64 stop = lesser(first + FEATURES_PER_RUN, end);
+        take_in_run<BLOCK, FIRST_QUERY>(features, place, first, stop, run);
         if (first == 0) {
-            FOR_SPAN(i) FOR_SPAN(j) {
+            FOR_PASS(i) FOR_SPAN(j) {
                 for (int t = 0; t < N_TOTALS; ++t) totals[i][j][t] = run[i][j][t];
             }
         } else {
-            FOR_SPAN(i) FOR_SPAN(j) join(totals[i][j], run[i][j], features.parameters);
+            FOR_PASS(i) FOR_SPAN(j) join(totals[i][j], run[i][j], features.parameters);
         }
     }
-    if constexpr (BLOCK + 1 < N_BLOCKS)
-        take_in_blocks<BLOCK + 1>(features, tile, panels, end, totals);
+    if constexpr (BLOCK + 1 < N_BLOCKS) {
+        take_in_blocks<BLOCK + 1, FIRST_QUERY>(features, place, end, totals);
+    }
+}
+
+template <int FIRST_QUERY, class Distance>
+DEVICE void measure_passes(const Features& features, const Workplace& place,
+                           Distance (&distances)[SPAN][SPAN]) {
+    Totals totals = {};
+    take_in_blocks<0, FIRST_QUERY>(features, place, 0, totals);
+    FOR_PASS(i) FOR_SPAN(j) {
+        distances[FIRST_QUERY + i][j] = finish(totals[i][j], features.parameters);
+    }
+    if constexpr (FIRST_QUERY + PASS < SPAN) {
+        measure_passes<FIRST_QUERY + PASS>(features, place, distances);
+    }
 }
 
 // Every thread of the block must call this.
 template <class Distance>
 DEVICE void measure(const Features& features, const Tile& tile, Distance (&distances)[SPAN][SPAN]) {
-    __shared__ Panels panels;
-    Totals totals = {};
-    take_in_blocks<0>(features, tile, panels, 0, totals);
-    FOR_SPAN(i) FOR_SPAN(j) distances[i][j] = finish(totals[i][j], features.parameters);
+    __shared__ Panel<DOWN> queries;
+    __shared__ Panel<ACROSS> targets;
+    const int64 n_columns = features.block_ends[N_BLOCKS - 1];
+    const Workplace place = {queries, targets, Panel<DOWN>::starts_of(tile.queries, n_columns),
+                             Panel<ACROSS>::starts_of(tile.targets, n_columns)};
+    measure_passes<0>(features, place, distances);
 }
 
 // One thread measures one pair of a measure with one step, to the same bits as `measure`.

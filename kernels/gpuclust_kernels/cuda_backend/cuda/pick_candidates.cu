@@ -12,8 +12,8 @@ KERNEL pick_candidates(const void* drafts, int64 n_queries, int64 n_shares, int*
     for (int64 share = 0; query < n_queries && share < n_shares; ++share) {
         const Draft found = ((const Draft*)drafts)[draft_slot(query, share, n_shares)];
         own.floor = fmin(own.floor, found.floor);
-        if (found.first < own.floor) own.offer(found.first, found.first_target);
-        if (found.second < own.floor) own.offer(found.second, found.second_target);
+        own.offer(found.first, found.first_target);
+        own.offer(found.second, found.second_target);
     }
     all_bounds[group][lane] = own.first;
     all_bounds[group][LANES + lane] = own.second;

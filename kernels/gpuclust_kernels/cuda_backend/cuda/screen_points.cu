@@ -146,9 +146,9 @@ KERNEL screen_points(const float* query_points, const float* query_traits, const
             const int64 tag = left.tags[place_of(down, i)];
             FOR_SPAN(j) {
                 const int place = place_of(across, j);
-                if (bounds[j] < drafts[i].floor && is_eligible(right.tags[place], tag, lower_only)) {
-                    drafts[i].offer(bounds[j], right.rows[place]);
-                }
+                if (!(bounds[j] < drafts[i].floor)) continue;
+                const bool eligible = is_eligible(right.tags[place], tag, lower_only);
+                drafts[i].offer(eligible ? bounds[j] : float(infinity()), right.rows[place]);
             }
         }
         tile = next;

@@ -6,12 +6,15 @@ from typing import Any
 import numpy as np
 
 from gpuclust_kernels.aliases import Array
-from gpuclust_kernels.arrays import namespace_of, spans, to_host
+from gpuclust_kernels.arrays import namespace_of, on_gpu, spans, to_host
 from gpuclust_kernels.sources import Matrix, condensed_starts, count_pairs
 from gpuclust_kernels.threads import run_tasks
 
 CELLS_PER_CHECK = 1 << 17
 SIDE_PER_CHECK = 256
+
+GPU_SCALE = 16
+"""Each check waits for the device, so a GPU takes this many times the rows and the columns."""
 
 
 def rows_of_condensed(length: int) -> int:
@@ -35,11 +38,13 @@ def as_matrix(D: Array) -> Matrix:
             D = D.T  # The same distances, in the order that needs no copy.
         matrix = Matrix(xp.reshape(D, (-1,)), np.arange(D.shape[0], dtype=np.int64) * D.shape[0])
 
+    step = CELLS_PER_CHECK * (GPU_SCALE**2 if on_gpu(D) else 1)
+
     def is_sound(span: slice) -> bool:
-        parts = (matrix.values[part] for part in spans(span.stop, CELLS_PER_CHECK, span.start))
+        parts = (matrix.values[part] for part in spans(span.stop, step, span.start))
         return all(xp.min(part) >= 0 and xp.max(part) < xp.inf for part in parts)
 
-    tasks = spans(matrix.values.shape[0], 32 * CELLS_PER_CHECK)
+    tasks = spans(matrix.values.shape[0], max(32 * CELLS_PER_CHECK, step))
     # Other threads would not be on the caller's CUDA stream.
     verdicts = run_tasks(is_sound, tasks) if xp is np else map(is_sound, tasks)
     for span, sound in zip(tasks, verdicts, strict=True):
@@ -93,8 +98,9 @@ def first_misshapen_cell(D: Array) -> tuple[int, int] | None:
     xp, n = namespace_of(D), D.shape[0]
     is_float = xp.isdtype(D.dtype, "real floating")
     tolerance = min(256 * float(xp.finfo(D.dtype).eps), 1e-3) if is_float else 0.0
-    for rows in spans(n, SIDE_PER_CHECK):
-        for columns in spans(n, SIDE_PER_CHECK, rows.start):
+    side = SIDE_PER_CHECK * (GPU_SCALE if on_gpu(D) else 1)
+    for rows in spans(n, side):
+        for columns in spans(n, side, rows.start):
             upper, lower = D[rows, columns], D[columns, rows].T
             if rows == columns:
                 diagonal: Any = xp.eye(upper.shape[0], dtype=xp.bool, device=upper.device)

@@ -24,13 +24,13 @@ from gpuclust._progress import ProgressBar
 from gpuclust._raw import raw_row_sets
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.array_backend.backend import ArrayBackend
-from gpuclust_kernels.arrays import mirror_upper_triangle, namespace_of, on_gpu, to_host
+from gpuclust_kernels.arrays import namespace_of, on_gpu, to_host
 from gpuclust_kernels.errors import NonFiniteDistanceError
 from gpuclust_kernels.formulas.catalogue import SIMILARITIES
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.memory import require_memory
 from gpuclust_kernels.selection import BackendChoice, get_backend
-from gpuclust_kernels.sources import Rows, condensed_starts, count_pairs
+from gpuclust_kernels.sources import Matrix, Rows, condensed_starts, count_pairs
 
 __all__ = ["cdist", "fit_metric", "pdist", "similarity", "squareform"]
 
@@ -241,16 +241,13 @@ def squareform(D: Array, force: str = "no", checks: bool = True) -> Array:
         n = array.shape[0]
     shape = (n, n) if array.ndim == 1 else (count_pairs(n),)
     needed = math.prod(shape) * to_host(array[(slice(0, 0),) * array.ndim]).itemsize
-    free = get_backend("cupy" if on_gpu(array) else "numpy", array).free_memory
-    require_memory(needed, f"Converting {n:,} rows", "linkage takes either form.", free=free)
+    engine = get_backend("cupy" if on_gpu(array) else "numpy", array)
+    route = "linkage takes either form."
+    require_memory(needed, f"Converting {n:,} rows", route, free=engine.free_memory)
     result = namespace_of(array).zeros(shape, dtype=array.dtype, device=device(array))
-    for row, start in enumerate(condensed_starts(n)[:-1].tolist()):
-        cells = slice(start + row + 1, start + n)
-        if array.ndim == 1:
-            result[row, row + 1 :] = array[cells]
-        else:
-            result[cells] = array[row, row + 1 :]
     if array.ndim == 1:
-        mirror_upper_triangle(result)
+        engine.fill_square(Matrix(array, condensed_starts(n)), result)
+    else:
+        engine.fill_condensed(array, result)
     result = like_input(result, D)
     return result.to(D.dtype) if is_torch_array(D) else result  # Half precision was widened.

@@ -14,6 +14,7 @@ from gpuclust_kernels.cuda_backend.assignment import RELABELLING_CODE
 from gpuclust_kernels.cuda_backend.filtering import filter_code
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE
 from gpuclust_kernels.cuda_backend.nearest import confirming_kernel
+from gpuclust_kernels.cuda_backend.pairwise import code_of, tile_for
 from gpuclust_kernels.cuda_backend.pruning import BOX_CODE
 from gpuclust_kernels.cuda_backend.schedules import GREEDY_CODE
 from gpuclust_kernels.cuda_backend.searching import WIDE_TILE
@@ -112,6 +113,24 @@ def test_binary_and_mixed_measures_compile(nvrtc, name, dtype, architecture):
     code = ONE_QUERY_TILE.code + metric_code(rows.measure.metric, rows.measure.names, rows.kinds)
     kernel = Kernel("nearest_rows", rows.dtype.itemsize, code)
     assert spilled_bytes(nvrtc, kernel, architecture) == 0
+
+
+@pytest.mark.parametrize(
+    ("name", "dtype", "params"),
+    [
+        ("euclidean", "float32", {}),
+        ("cityblock", "float32", {}),
+        ("block_average", "float64", {}),
+        ("correlation", "float64", {"missing": "pairwise"}),
+        ("yule", "float64", {"missing": "pairwise"}),
+    ],
+)
+def test_the_fullest_tiles_fit_in_registers(nvrtc, name, dtype, params):
+    X = np.eye(4, dtype=dtype)
+    X[0, 1] = np.nan if params else 0
+    rows = read_rows(X, name, params)
+    kernel = Kernel("fill_distances", X.itemsize, tile_for(rows).code + code_of(rows))
+    assert spilled_bytes(nvrtc, kernel, "sm_90") == 0
 
 
 @pytest.mark.parametrize("method", LINKAGES)

@@ -24,6 +24,7 @@ from gpuclust_kernels.merging import GONE
 from gpuclust_kernels.sources import Matrix, condensed_starts, prepare_rows
 
 TOLERANCES = {np.float32: 1e-5, np.float64: 1e-12}
+PAIRWISE = {"missing": "pairwise"}
 both_dtypes = pytest.mark.parametrize("dtype", TOLERANCES)
 
 
@@ -69,6 +70,27 @@ def test_square_from_rows_and_from_condensed_distances(launching, n_rows):
     given = launching.load(Matrix(strided, condensed_starts(n_rows)))
     for source in (rows_on(launching, X), given):
         assert_array_equal(to_host(launching.square(source, None)), distance.squareform(condensed))
+
+
+@pytest.mark.parametrize("dtype", [bool, np.int16, np.float32, np.complex128])
+def test_either_form_of_a_matrix_becomes_the_other(cuda, dtype):
+    n, values = 270, np.random.default_rng(0).integers(3, size=270 * 269 // 2).astype(dtype)
+    square, condensed = (cuda.asarray(np.ones(s, dtype)) for s in ((n, n), values.shape))
+    cuda.fill_square(Matrix(cuda.asarray(values), condensed_starts(n)), square)
+    assert_array_equal(to_host(square), distance.squareform(values))
+    cuda.fill_condensed(square.T, condensed)
+    assert_array_equal(to_host(condensed), values)
+
+
+@pytest.mark.parametrize("metric", ["block_average", "correlation", "minkowski"])
+def test_metrics_with_many_totals_take_a_tile_in_passes(cuda, metric):
+    X = np.abs(normal(70, 70))
+    X[::3, ::4] = np.nan
+    params = {"block_average": {}, "correlation": PAIRWISE, "minkowski": {"p": 3} | PAIRWISE}[
+        metric
+    ]
+    expected = pdist(X, metric, backend="numpy", **params)
+    assert_allclose(pdist(X, metric, backend=cuda, **params), expected, rtol=1e-11)
 
 
 @pytest.mark.parametrize("view", [np.asfortranarray, lambda X: X[::-2, ::3], lambda X: X[:, 1:2]])

@@ -46,8 +46,6 @@ class ArrayBackend:
     matrix_bytes = 1 << 31
     """The largest matrix to build where a hierarchy can also do without."""
 
-    centroid_clusters = CentroidClusters
-
     def __init__(self, xp: Namespace = np, device: Any = None) -> None:
         self.xp, self.device = xp, device
 
@@ -140,6 +138,12 @@ class ArrayBackend:
             for band in tiler.bands(n - 1):
                 first = band.start + 1
                 matrix[band, first:] = tiler.distances(source.take(band), first)
+
+    def fill_condensed(self, matrix: Array, out: Array) -> None:
+        """Copy a square matrix's upper triangle into a contiguous vector of its type."""
+        n = matrix.shape[0]
+        for row, start in enumerate(condensed_starts(n)[:-1].tolist()):
+            out[start + row + 1 : start + n] = matrix[row, row + 1 :]
 
     # Searches
 
@@ -310,7 +314,7 @@ class ArrayBackend:
         clusters: Clusters
         if job.linkage.has_form_under(source.geometry) and not self.prefers_matrix(source, job):
             assert isinstance(source, Rows)
-            clusters = self.centroid_clusters(self, source, job)
+            clusters = CentroidClusters(self, source, job)
         else:
             clusters = MatrixClusters(self, source, job)
         early, alive = Merges.empty(0), np.arange(len(source))

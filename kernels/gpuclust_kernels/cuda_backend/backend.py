@@ -80,7 +80,7 @@ class CudaBackend(ArrayBackend):
         return row_major(self.gpu, self.xp.astype(self.asarray(indices), self.xp.int64, copy=False))
 
     def first_copies(self, rows: Rows) -> HostArray | None:
-        return duplicates.first_copies(self.xp, rows.blocks)
+        return duplicates.first_copies(self.xp, rows.blocks, self.cells_per_band)
 
     # Distances
 
@@ -97,6 +97,9 @@ class CudaBackend(ArrayBackend):
             values, starts = matrix, np.arange(len(source), dtype=np.int64) * len(source)
             pairwise.fill_distances(self.gpu, source, source, matrix, starts, no_progress)
         pairwise.fill_symmetric(self.gpu, values, starts, matrix)
+
+    def fill_condensed(self, matrix: Array, out: Array) -> None:
+        pairwise.fill_condensed(self.gpu, matrix, condensed_starts(matrix.shape[0]), out)
 
     # Searches
 

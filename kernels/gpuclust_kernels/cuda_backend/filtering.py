@@ -19,7 +19,7 @@ from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import bands
 from gpuclust_kernels.cuda_backend.searching import Scope
-from gpuclust_kernels.cuda_backend.templates import THREADS, LARGE_TILE, Kernel, groups_of
+from gpuclust_kernels.cuda_backend.templates import LARGE_TILE, THREADS, Kernel, groups_of
 from gpuclust_kernels.cuda_backend.translating import constants, rough_value_code
 from gpuclust_kernels.formulas.frames import Frame, frame_in
 

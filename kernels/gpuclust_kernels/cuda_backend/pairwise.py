@@ -8,7 +8,13 @@ from gpuclust_kernels.aliases import Array, HostArray, Progress
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.templates import LARGE_TILE, SQUARE_TILE, Kernel, TileShape, groups_of
+from gpuclust_kernels.cuda_backend.templates import (
+    LARGE_TILE,
+    SQUARE_TILE,
+    Kernel,
+    TileShape,
+    groups_of,
+)
 from gpuclust_kernels.cuda_backend.translating import constants, metric_code
 from gpuclust_kernels.formulas.tracing import trace_metric
 from gpuclust_kernels.sources import Rows
@@ -96,3 +102,8 @@ def fill_symmetric(gpu: Launcher, values: Array, starts: HostArray, matrix: Arra
     kernel = Kernel("fill_symmetric", itemsize, constants(SIDE=SYMMETRIC_SIDE))
     n_blocks = groups_of(n, SYMMETRIC_SIDE) ** 2
     gpu.launch(kernel, n_blocks, row_major(gpu, values), gpu.upload(starts), matrix, n)
+
+
+def fill_condensed(gpu: Launcher, matrix: Array, starts: HostArray, out: Array) -> None:
+    n, (itemsize, strides) = matrix.shape[0], gpu.layout(matrix)
+    gpu.launch(Kernel("fill_condensed", itemsize), n, matrix, *strides, n, gpu.upload(starts), out)

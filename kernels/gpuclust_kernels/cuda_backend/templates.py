@@ -16,7 +16,13 @@ THREADS = 256
 OPTIONS = ("--fmad=false",)
 """Programs say where to fuse, so that a pair rounds alike in every kernel."""
 
-WORDS = {1: "unsigned char", 2: "unsigned short", 4: "unsigned int", 8: "unsigned long long"}
+WORDS = {
+    1: "unsigned char",
+    2: "unsigned short",
+    4: "unsigned int",
+    8: "unsigned long long",
+    16: "struct { int64 halves[2]; }",
+}
 
 
 class TileShape(NamedTuple):

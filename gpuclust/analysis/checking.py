@@ -12,7 +12,7 @@ from gpuclust.analysis.columns import MIXED_METRICS
 from gpuclust.analysis.findings import Log
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared, mean_filled
-from gpuclust.analysis.procedure import Procedure
+from gpuclust.analysis.procedure import Procedure, few_rows
 from gpuclust.validate import Candidate, _clouds
 from gpuclust.validate._study import Study
 from gpuclust.validate.agreement import adjusted_rand
@@ -28,7 +28,6 @@ from gpuclust.validate.resampling import Resamples
 from gpuclust_kernels.aliases import HostArray, Progress
 
 JUDGED_ROWS = 5000
-CLOUD_ROWS = 300
 N_CLOUDS = 12
 N_RESAMPLES = 12
 DRAWS = {True: 3000, False: 1000}
@@ -36,7 +35,7 @@ DRAWS = {True: 3000, False: 1000}
 
 USUAL_MOST, WIDER_MOST = 10, 25
 MOST_JUDGED_CLUSTERS = 100
-STARTERS_PER_CLUSTER = 20
+ROWS_PER_CLUSTER = 15
 
 FOR_CATEGORIES = Standard("a table with each column shuffled", 1 / 3, STABLE_OVERLAP)
 """Silhouettes rise until each combination of categories is a cluster, so more must earn it."""
@@ -67,6 +66,9 @@ class Checks:
     ) -> None:
         self.procedure, self.hierarchy, self.progress = procedure, hierarchy, progress
         self.metric_name = prepared.metric_name
+        # Shuffling only asymmetric columns would make rows that have nothing to compare.
+        is_comparable = any(variable.type != "asymmetric" for variable in prepared.roles.used)
+        self.shuffles = self.metric_name in MIXED_METRICS and is_comparable
         self.rows = self.choose_rows()
         self.part = procedure.take(self.rows)
         self.n_draws = min(len(self.rows), DRAWS[procedure.space_of is not None])
@@ -105,16 +107,16 @@ class Checks:
             chance = self.chance(body, most, min_size, lambda done, total: report(done, 2 * total))
             overlaps = self.overlaps(cuts, 2, lambda done, total: report(total + done, 2 * total))
         table = candidates(part, cuts, min_size, widths.mean(axis=1), chance, overlaps)
-        standard = FOR_CATEGORIES if self.metric_name in MIXED_METRICS else Standard()
+        standard = FOR_CATEGORIES if self.shuffles else Standard()
         return Survey(table, cuts, widths, overlaps, *suggest(table, min_size, standard))
 
     def chance(self, body: Study, most: int, min_size: int, progress: Progress) -> _clouds.Chance:
-        random, n_rows = self.random(1), min(len(body), max(CLOUD_ROWS, 10 * most))
+        random, n_rows = self.random(1), min(len(body), self.n_few(most))
         makers: list[Callable[[], Study]]
         if self.metric_name == "euclidean":
             complete = replace(body, data=mean_filled(body.data), metric="euclidean")
             makers = _clouds.cloud_makers(complete, n_rows, random)
-        elif self.metric_name in MIXED_METRICS:
+        elif self.shuffles:
             makers = [lambda: replace(body, data=shuffled(body.data, n_rows, random))]
         else:
             makers = _clouds.cloud_makers(body, n_rows, random)
@@ -125,12 +127,12 @@ class Checks:
 
     def overlaps(self, cuts: list[HostArray], fewest: int, progress: Progress) -> list[HostArray]:
         most = fewest + len(cuts) - 1
-        part = replace(self.part, n_starters=self.n_starters(most))
+        part = replace(self.part, n_starters=self.n_few(most))
         resamples = Resamples(N_RESAMPLES, self.n_draws, self.random(2))
         return resamples.mean_overlaps(part, cuts, lambda rows: rows.cuts(fewest, most), progress)
 
-    def n_starters(self, k: int) -> int:
-        return max(self.procedure.n_starters, STARTERS_PER_CLUSTER * k)
+    def n_few(self, k: int) -> int:
+        return max(few_rows(len(self.procedure)), ROWS_PER_CLUSTER * k)
 
     def judge(
         self, labels: HostArray, survey: Survey | None, log: Log
@@ -147,27 +149,27 @@ class Checks:
             if k <= MOST_JUDGED_CLUSTERS:
                 with ProgressBar(self.progress, "stability") as report:
                     (stability[grouping.names],) = self.overlaps([grouping.codes], k, report)
-        self.explain(k, survey is not None, log)
+        self.explain(k, survey.table[-1].k if survey else 0, log)
         return widths, stability
 
-    def explain(self, k: int, is_surveyed: bool, log: Log) -> None:
+    def explain(self, k: int, most_scored: int, log: Log) -> None:
         n, samples = len(self.procedure), []
         if k > MOST_JUDGED_CLUSTERS:
             log.notes.append(f"Stability is not judged for over {MOST_JUDGED_CLUSTERS} clusters.")
         else:
-            reason = "stability is a cluster's mean overlap with its best match there, from 0 to 1"
+            reason = "stability is each cluster's mean overlap with its best match"
             log.chose("check", f"Cluster {N_RESAMPLES} resamples of the rows", reason)
         if len(self.rows) < n:
             samples.append(f"{len(self.rows):,} for the silhouettes and the scores of each k")
         if self.n_draws < n:
             samples.append(f"{self.n_draws:,} draws for each resample")
-        if self.procedure.space_of is not None and self.n_starters(k) < self.n_draws:
-            samples.append("a few hundred for the clusters that a resample is refined from")
-        if is_surveyed and n > CLOUD_ROWS:
-            samples.append("a few hundred for the silhouettes that chance gives")
+        if self.procedure.space_of is not None and (few := self.n_few(max(k, most_scored))) < n:
+            samples.append(f"{few:,} of a resample for the cut that is then refined on all of it")
+        if most_scored and (few := self.n_few(most_scored)) < n:
+            samples.append(f"{few:,} for the silhouettes that chance gives")
         if samples:
             sizes = "; ".join(samples)
-            log.notes.append(f"All {n:,} rows are clustered. The checks use samples: {sizes}.")
+            log.notes.append(f"All {n:,} rows are clustered. The checks sample them: {sizes}.")
 
 
 def shuffled(values: HostArray, n_rows: int, random: np.random.Generator) -> HostArray:

@@ -14,7 +14,7 @@ from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.leaders import MOST_ITERATIONS, EuclideanSpace, GowerSpace, Space
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared
-from gpuclust.analysis.procedure import Procedure, choose_backend, grow_tree
+from gpuclust.analysis.procedure import Procedure, choose_backend, few_rows, grow_tree
 from gpuclust.hierarchy import cut
 from gpuclust.hierarchy.staged import METRICS_WITH_CENTRES
 from gpuclust.partition import LeaderPartition, TooFewDistinctRowsError, kleaders
@@ -22,7 +22,6 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.sources import count_pairs
 
-STARTERS = 300
 MOST_ROWS = 250_000
 """Beyond this, a method whose time is quadratic runs for many minutes."""
 
@@ -43,7 +42,11 @@ def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
                 f"{options.flag('method', 'average')}."
             )
         if name == "gower":
-            log.chose("measure", "Its square root for the tree", f"{method} needs it Euclidean")
+            log.chose(
+                "measure",
+                "Its square root for the tree",
+                "the root is Euclidean, as the method needs",
+            )
     space_of = space_for(prepared)
     if method == "kleaders":
         for option in "threshold", "tree_size", "refine":
@@ -68,7 +71,7 @@ def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
     backend = choose_backend(options.backend, n_pairs, 1 if name == "precomputed" else width)
     seed = options.random_state
     procedure = Procedure(
-        prepared.values, prepared.metric, method, backend, seed, space_of, STARTERS
+        prepared.values, prepared.metric, method, backend, seed, space_of, few_rows(n)
     )
     require_feasible(procedure, options)
     return procedure
@@ -210,8 +213,8 @@ def find_clusters(
         else:
             labels = procedure.extend(hierarchy.leaves, branches)
         if procedure.space_of is not None:
-            moved = counted(np.count_nonzero(labels[hierarchy.leaves] != branches), "row")
-            reason = f"a tree cannot undo an early merge; {moved} left their branch"
+            moved = counted(int(np.sum(labels[hierarchy.leaves] != branches)), "row")
+            reason = f"a tree cannot undo a merge; this moved {moved}"
             log.chose("method", "Refine the cut by k-leaders", reason)
     _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
     numbering = np.argsort(np.lexsort([firsts, -sizes]))

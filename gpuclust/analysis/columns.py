@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -85,8 +86,11 @@ def choose_columns(sheet: Sheet, options: Options, log: Log) -> Roles:
         elif is_constant(column):
             left_out[name] = "constant"
         elif not (named or name in types or sheet.is_array):
-            reason = recognising.reason_to_leave_out(column, list(columns), sheet.has_names)
-            if reason and (name not in sheet.problems or reason == "date"):
+            judge = partial(recognising.reason_to_leave_out, list(columns), sheet.has_names)
+            reason = judge(column)
+            if name in sheet.problems and reason != "date":  # Its text is meant as numbers.
+                reason = judge(replace(column, type=None))
+            if reason:
                 left_out[name] = reason
     kept = [name for name in columns if name not in left_out and name not in described]
     alike = kept if sheet.is_array else recognising.same_unit_columns([columns[n] for n in kept])

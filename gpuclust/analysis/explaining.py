@@ -1,5 +1,6 @@
 """Say what the clusters are made of, and what to doubt about them."""
 
+from collections.abc import Hashable
 from dataclasses import replace
 from itertools import combinations
 
@@ -28,7 +29,8 @@ SUSPECTS = 5
 
 def profile_of(sheet: Sheet, prepared: Prepared, labels: HostArray, options: Options) -> Profile:
     """Go through the rows in canonical order, so that sums and ties are the same for any file."""
-    columns, types = [], []
+    columns = []
+    types: list[Hashable] = []
     for variable in (*prepared.roles.used, *prepared.roles.described):
         column = variable.read(sheet, variable.name, options)
         column = replace(column, cells=column.cells[prepared.rows])
@@ -77,7 +79,7 @@ def distance_shares(prepared: Prepared) -> HostArray:
         if variable.type == "nominal" or name == "hamming":
             part = 1 - np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
         elif name in ("seuclidean", "mahalanobis"):
-            part = 1.0
+            part = np.float64(1)
         elif METRICS[name].geometry:
             part = values.var()
         else:

@@ -4,11 +4,10 @@ import numpy as np
 
 from gpuclust.analysis.findings import Log
 from gpuclust.analysis.preparing import mean_filled
-from gpuclust.analysis.procedure import CELLS_PER_BAND, Procedure
+from gpuclust.analysis.procedure import CELLS_PER_BAND, Procedure, few_rows
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
 
-LANDMARKS = 300
 MOST_CELLS = 1 << 21
 """The principal axes come from as many rows as hold this many cells."""
 
@@ -18,7 +17,7 @@ def draw_map(
 ) -> tuple[HostArray, tuple[float, float]]:
     """Give two coordinates for each row, and the share of the variation along each axis."""
     n, width = procedure.data.shape
-    size = max(LANDMARKS, MOST_CELLS // width) if metric_name == "euclidean" else LANDMARKS
+    size = max(few_rows(n), MOST_CELLS // width if metric_name == "euclidean" else 0)
     rows = procedure.sample(size, np.random.default_rng(procedure.seed))
     if metric_name == "euclidean":
         places, variances = principal_components(mean_filled(procedure.data), rows)

@@ -144,7 +144,7 @@ def log_roles(roles: Roles, options: Options, log: Log) -> None:
     kinds = ", ".join(f"{count:,} {kind}" for kind, count in types.most_common())
     others = "all but those left out" if roles.left_out or roles.described else "all there are"
     reason = AS_ASKED if options.columns else others
-    log.chose("features", f"{counted(len(roles.used), 'column')} ({kinds})", reason)
+    log.chose("features", f"{counted(len(roles.used), 'column')}: {kinds}", reason)
     also = [variable.name for variable in roles.described]
     choice = "Means and shares" + (f", also of {listed(also)}" if also else "")
     log.chose("description", choice, "in the table's own units, without the gaps")

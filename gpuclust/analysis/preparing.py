@@ -142,7 +142,7 @@ def usable_rows(
         roles = roles.dropping({roles.used[j].name: "constant" for j in np.flatnonzero(~varies)})
     if aside := np.count_nonzero(is_aside):
         lack = "have gaps" if options.gaps == "drop" else "lack over half of their values"
-        reason = f"rows that {lack} get no cluster: {sheet.places(np.flatnonzero(is_aside))}"
+        reason = f"those that {lack} get no cluster: {sheet.places(np.flatnonzero(is_aside))}"
         log.chose("units", f"{len(codes):,} of {len(is_aside):,} rows", reason)
         if aside > len(is_aside) / 10:
             log.warnings.append(f"{aside / len(is_aside):.0%} of the rows {lack}, and no cluster.")
@@ -206,9 +206,9 @@ def fill_gaps(
     if not gaps.any():
         return codes
     types = [mixed_type(variable, "gower") for variable in variables]
-    gapped = [v for v, has_gaps in zip(variables, gaps.any(axis=0), strict=True) if has_gaps]
+    gapped = [variables[j] for j in np.flatnonzero(gaps.any(axis=0))]
     inexact = [variable.name for variable in gapped if variable.type != "numeric"]
-    n_complete, width = np.count_nonzero(~gaps.any(axis=1)), codes.shape[1]
+    n_complete, width = int(np.sum(~gaps.any(axis=1))), codes.shape[1]
     route = options.gaps
     if route is None and metric_name in MIXED_METRICS:
         # Two rows that each lack half of the columns may have none in common.

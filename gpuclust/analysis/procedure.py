@@ -48,6 +48,11 @@ def choose_backend(choice: str, n_pairs: int, width: int) -> ArrayBackend:
     return get_backend("numpy" if is_open and seconds < NUMPY_SECONDS else choice, None, seconds)
 
 
+def few_rows(n_rows: int) -> int:
+    """How many rows to use where a check needs many trees. Small tables need no sample."""
+    return n_rows if n_rows <= 500 else 300
+
+
 def grow_tree(
     backend: ArrayBackend, source: Source, method: str, progress: Progress = no_progress
 ) -> HostArray:

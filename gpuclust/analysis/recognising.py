@@ -8,7 +8,7 @@ import numpy as np
 
 from gpuclust._columns import Column
 from gpuclust.analysis.options import Options, as_word
-from gpuclust.analysis.sheets import are_codes, holds_numbers
+from gpuclust.analysis.sheets import holds_numbers
 from gpuclust_kernels.aliases import HostArray
 
 # Names are matched as lower-case words with single spaces between them.
@@ -52,7 +52,7 @@ def words_of(name: str) -> str:
     return " ".join(re.findall(r"[^\W_]+|#", spaced.lower()))
 
 
-def reason_to_leave_out(column: Column, names: Sequence[str], by_name: bool) -> str | None:
+def reason_to_leave_out(names: Sequence[str], by_name: bool, column: Column) -> str | None:
     """Say what a column holds, unless it may tell kinds of rows apart."""
     name = words_of(str(column.name)) if by_name else ""
     filled = column.cells[~column.gaps]
@@ -116,7 +116,7 @@ def judge_text(name: str, counts: Counter[str]) -> str | None:
         return "free text"
     if is_wordy and (is_varied or (is_many and n_distinct > n / 10)):
         return "free text"
-    return "identifier" if is_varied or (is_many and are_codes(list(counts))) else None
+    return "identifier" if is_varied or (is_many and share(str.isdecimal) == 1) else None
 
 
 def same_unit_columns(columns: Sequence[Column]) -> list[str]:
@@ -128,7 +128,7 @@ def same_unit_columns(columns: Sequence[Column]) -> list[str]:
         for column, match in zip(columns, matches, strict=True)
         if match and match[1] == stems[0][0] and holds_numbers(column)
     ]
-    if len(alike) < max(FEWEST_SAME_UNIT_COLUMNS, 0.9 * len(columns)) or range_ratio(alike) > 5:
+    if len(alike) < max(FEWEST_SAME_UNIT_COLUMNS, 0.95 * len(columns)) or range_ratio(alike) > 5:
         return []
     return [str(column.name) for column in alike]
 

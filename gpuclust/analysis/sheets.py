@@ -2,7 +2,6 @@
 
 import os
 import unicodedata
-from collections import Counter
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
@@ -14,10 +13,8 @@ from gpuclust._columns import Column, read_columns
 from gpuclust._inputs import is_frame
 from gpuclust._text import listed
 from gpuclust.analysis.options import as_word
-from gpuclust.tables import Table, _numbers, read
+from gpuclust.tables import Table, read
 from gpuclust_kernels.aliases import HostArray
-
-LONGEST_EXACT_INTEGER = 15
 
 
 def by_position(row: int) -> str:
@@ -91,9 +88,16 @@ def read_sheet(table: Any) -> Sheet:
         raise ValueError("The table has no rows.")
     if is_frame(table):
         has_names = not all(isinstance(column.name, Integral) for column in found)
-        return Sheet(by_name(map(tidied, found)), has_names)
-    found = [tidied(replace(column, name=f"column {column.name}")) for column in found]
-    return Sheet(by_name(found), False, all(map(holds_numbers, found)))
+        is_settled = [str(dtype).lower().startswith("categor") for dtype in table.dtypes]
+    else:
+        found = [replace(column, name=f"column {column.name}") for column in found]
+        has_names, is_settled = False, [False] * len(found)
+    columns = by_name(found)
+    pairs = zip(columns.values(), is_settled, strict=True)
+    texts = [column for column, settled in pairs if not settled and holds_text(column)]
+    retyped, problems = as_from_file(texts)
+    is_array = not is_frame(table) and all(map(holds_numbers, found))
+    return Sheet(columns | retyped, has_names, is_array, problems)
 
 
 def by_name(columns: Iterable[Column]) -> dict[str, Column]:
@@ -109,39 +113,18 @@ def holds_numbers(column: Column) -> bool:
     return column.type in ("numeric", "binary") and column.cells.dtype.kind not in "mM"
 
 
-def tidied(column: Column) -> Column:
-    """Read a frame's text as a file's would be read: with its gaps, and numbers as numbers."""
-    if column.type not in ("nominal", None):
-        return column
-    counts = Counter(column.cells[~column.gaps].tolist())
-    if column.type == "nominal" and not any(isinstance(cell, str) for cell in counts):
-        return column
-    texts = {cell: as_word(cell).strip() for cell in counts}
-    gaps = set(filter(_numbers.is_gap, texts.values()))
-    numbers = {cell: to_number(text) for cell, text in texts.items() if text not in gaps}
-    numbers = {cell: number for cell, number in numbers.items() if number is not None}
-    n_filled = sum(counts[cell] for cell, text in texts.items() if text not in gaps)
-    is_numeric = 2 * sum(counts[cell] for cell in numbers) >= n_filled
-    if not is_numeric or are_codes([texts[cell] for cell in numbers]):
-        gaps, numbers = _numbers.gaps_among_words(gaps, set(texts.values()) - gaps), {}
-    values = {cell: None if text in gaps else text for cell, text in texts.items()} | numbers
-    cells = np.array([values.get(cell) for cell in column.cells.tolist()], object)
-    if not any(isinstance(value, str) for value in values.values()):
-        return Column(column.name, cells.astype(float), "numeric")
-    return Column(column.name, cells, None if numbers else "nominal")
+def holds_text(column: Column) -> bool:
+    return column.type in ("nominal", None) and any(isinstance(cell, str) for cell in column.cells)
 
 
-def to_number(text: str) -> float | None:
-    if not _numbers.NUMBER["."].fullmatch(text) or "," in text:
-        return None
-    return float(text.translate(_numbers.TO_PYTHON["."]))
+def as_from_file(texts: list[Column]) -> tuple[dict[str, Column], dict[str, str]]:
+    """Read text as a file's would be read: with its marks for gaps, and numbers as numbers."""
+    if not texts:
+        return {}, {}
+    from gpuclust.tables._columns import typed_frame
 
-
-def are_codes(texts: Sequence[str]) -> bool:
-    """Postcodes and account numbers: only digits, with leading zeros or too many for a float."""
-    return all(map(str.isdecimal, texts)) and any(
-        (len(text) > 2 and text[0] == "0") or len(text) > LONGEST_EXACT_INTEGER for text in texts
-    )
+    frame, problems = typed_frame({str(c.name): c.cells for c in texts}, by_position, None)
+    return by_name(read_columns(frame, "table")), problems
 
 
 def as_labels(column: Column) -> Column:

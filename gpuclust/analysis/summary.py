@@ -18,7 +18,7 @@ if TYPE_CHECKING:
 WIDTH = 100
 MOST_CLUSTERS = 30
 MOST_TRAITS = 12
-MOST_SHARES = 30
+MOST_SHARES = 40
 DIGITS = 10
 
 
@@ -50,7 +50,8 @@ def wrapped(text: str, lead: str = "", indent: int = 2) -> str:
 def step_lines(analysis: Analysis) -> list[str]:
     steps: dict[str, list[str]] = {}
     for step, choice, reason in analysis.choices:
-        steps.setdefault(step, []).append(f"{choice}: {reason.removesuffix('.')}.")
+        text = f"{choice}. {reason}" if reason.endswith(".") else f"{choice} ({reason})."
+        steps.setdefault(step, []).append(text)
     by_reason: dict[str, list[str]] = {}
     for name, reason in analysis.left_out.items():
         by_reason.setdefault(reason, []).append(name)
@@ -108,9 +109,18 @@ def without_complements(traits: list[Trait]) -> list[Trait]:
 
 
 def share_lines(analysis: Analysis) -> list[str]:
-    uses = sorted(analysis.columns, key=lambda use: -round(use.share, 6))
-    shares = listed([f"{use.name} {use.share:.1%}" for use in uses], MOST_SHARES)
-    return [wrapped(f"Share of the distance: {shares}.")] if uses else []
+    by_share: dict[str, list[str]] = {}
+    for use in sorted(analysis.columns, key=lambda use: -round(use.share, 3)):
+        by_share.setdefault(f"{use.share:.1%}", []).append(use.name)
+    limit = MOST_SHARES if len(analysis.columns) <= MOST_SHARES else 3
+    parts = [
+        f"{listed(names, limit)} {share}" + " each" * (len(names) > 1)
+        for share, names in by_share.items()
+    ]
+    rest = "; and smaller ones" * (len(parts) > MOST_SHARES)
+    return [wrapped(f"Share of the distance: {'; '.join(parts[:MOST_SHARES])}{rest}.")] * bool(
+        parts
+    )
 
 
 def as_data(analysis: Analysis) -> dict[str, Any]:

@@ -13,6 +13,7 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
 
 CELLS_PER_PART = 1 << 21
+FEW_CLUSTERS = 100
 
 
 def calinski_harabasz(X: ArrayLike, labels: ArrayLike) -> float:
@@ -70,8 +71,10 @@ class Scatter:
 
     def davies_bouldin(self) -> float:
         worst = np.empty(len(self.means))
+        backend = "numpy" if len(worst) <= FEW_CLUSTERS else "auto"
         for band in spans(len(worst), CELLS_PER_PART // len(worst)):
-            gaps, spreads = cdist(self.means[band], self.means), self.spreads[band, None]
+            gaps = cdist(self.means[band], self.means, backend=backend)
+            spreads = self.spreads[band, None]
             ratios = np.full(gaps.shape, np.inf)
             np.divide(spreads + self.spreads, gaps, out=ratios, where=gaps > 0)
             np.fill_diagonal(ratios[:, band], 0)

@@ -49,3 +49,20 @@ def test_rows_that_tie_with_their_leader_cannot_fill_a_cluster():
 def test_weighted_costs_that_underflow_are_refused():
     with pytest.raises(ValueError, match=r"underflow.*sample_weight"):
         kleaders([[1e-120], [2e-120], [5e-120]], 2, sample_weight=[1e-99] * 3)
+
+
+@pytest.mark.parametrize(
+    ("dtype", "exponent"), [("float64", 900), ("float64", -900), ("float32", 100)]
+)
+def test_medians_take_values_whose_squares_do_not_fit(backend, dtype, exponent):
+    X = np.random.default_rng(0).normal(size=(60, 3)).astype(dtype)
+    options = {"metric": "cityblock", "backend": backend}
+    fit, expected = kleaders(np.ldexp(X, exponent), 4, **options), kleaders(X, 4, **options)
+    assert_array_equal(fit.labels, expected.labels)
+    assert_array_equal(fit.leaders, np.ldexp(expected.leaders, exponent))
+    assert fit.criterion == np.ldexp(expected.criterion, exponent)
+
+
+def test_medians_refuse_distances_that_overflow():
+    with pytest.raises(ValueError, match="so distances would overflow"):
+        kleaders([[1e308], [-1e308]], 1, metric="cityblock")

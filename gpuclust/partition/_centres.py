@@ -38,12 +38,14 @@ class Space:
     ) -> None:
         self.backend, self.rows, self.weights, self.mass = backend, rows, weights, mass
         self.squared = mass is not None
-        self.grids = grids or self.own_grids()
+        if self.squared:
+            self.grids = grids or fit_grids(*self.sizes(), rows.dtype, rows.n_columns, weights)
+        else:  # Medians need no sums, and nothing is squared.
+            require_costs(self.sizes()[1], rows.dtype, rows.n_columns, weights, squared=False)
 
-    def own_grids(self) -> Grids:
+    def sizes(self) -> tuple[float, float]:
         X = self.rows.blocks[0]
-        sizes = size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
-        return fit_grids(*sizes, self.rows.dtype, X.shape[1], self.weights)
+        return size_range(self.backend, X.data[:, None] if hasattr(X, "nnz") else X)
 
     def costs(self, distances: HostArray) -> HostArray:
         """What each row adds to the criterion."""
@@ -56,23 +58,32 @@ class Space:
 
 def fit_grids(smallest: float, largest: float, dtype: Any, n_columns: int, weights: Any) -> Grids:
     """Grids for cells of these sizes. Of the weights, only `len`, `min`, `max` and `sum` count."""
-    limits, farthest = np.finfo(dtype), 4 * largest * largest * n_columns
-    require_squares(largest, largest * largest, farthest, limits, "the data")
-    total = float(weights.sum())
-    least, most = largest * largest * total / len(weights), farthest * total
-    require_squares(largest, least, most, np.finfo(np.float64), "the data or sample_weight")
+    require_costs(largest, dtype, n_columns, weights, squared=True)
+    limits = np.finfo(dtype)
     smallest = max(smallest, math.sqrt(limits.tiny))  # Less than that leaves no square.
     return grids_for(largest, smallest * float(limits.eps), weights)
 
 
-def require_squares(largest: float, least: float, most: float, limits: Any, remedy: str) -> None:
-    """Refuse data whose squared distances, from `least` to `most`, do not fit these floats."""
-    tiny = largest > 0 and least < float(limits.tiny / limits.eps)
-    if tiny or most > float(limits.max):
-        raise ValueError(
-            f"The largest value in X has size {largest:.3g}, so squared distances would "
-            f"{'underflow' if tiny else 'overflow'} {limits.dtype}. Rescale {remedy}."
-        )
+def require_costs(largest: float, dtype: Any, n_columns: int, weights: Any, squared: bool) -> None:
+    """Refuse data whose costs do not fit its floats, or whose weighted sum does not fit float64."""
+    cost, total = largest * largest if squared else largest, float(weights.sum())
+    farthest = (4 if squared else 2) * cost * n_columns
+    for least, most, limits, remedy in (
+        (cost, farthest, np.finfo(dtype), "the data"),
+        (
+            cost * total / len(weights),
+            farthest * total,
+            np.finfo(float),
+            "the data or sample_weight",
+        ),
+    ):
+        tiny = largest > 0 and least < float(limits.tiny / limits.eps)
+        if tiny or most > float(limits.max):
+            raise ValueError(
+                f"The largest value in X has size {largest:.3g}, so {'squared ' * squared}"
+                f"distances would {'underflow' if tiny else 'overflow'} {limits.dtype}. "
+                f"Rescale {remedy}."
+            )
 
 
 def size_range(backend: ArrayBackend, cells: Array) -> tuple[float, float]:

@@ -16,6 +16,9 @@ from gpuclust_kernels.bands import over_bands
 from gpuclust_kernels.formulas.fitting import checked_numbers
 from gpuclust_kernels.selection import get_backend, surviving_a_full_gpu
 
+
+GOWER_REMEDY = ' metric="gower" also compares text and dates.'
+
 Arguments = ParamSpec("Arguments")
 Result = TypeVar("Result")
 
@@ -113,21 +116,21 @@ def is_strict(data: Any) -> bool:
     return has_namespace and is_array_api_strict_namespace(data.__array_namespace__())
 
 
-def as_floats(data: Any, name: str) -> Array:
+def as_floats(data: Any, name: str, text_remedy: str = GOWER_REMEDY) -> Array:
     """Keep float32, and make every other kind of real number float64."""
     array = as_array(data, name)
     xp = namespace_of(array)
     if array.dtype in (xp.float64, xp.float32):
         return array
     if xp is np and array.dtype.kind in "OUS":
-        return numbers_from_objects(array, name)
+        return numbers_from_objects(array, name, text_remedy)
     if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
         raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
     is_swapped_single = xp is np and array.dtype.type is np.float32
     return xp.astype(array, xp.float32 if is_swapped_single else xp.float64)
 
 
-def numbers_from_objects(array: HostArray, name: str) -> HostArray:
+def numbers_from_objects(array: HostArray, name: str, remedy: str) -> HostArray:
     numbers = np.empty(array.shape)
     for position, cell in np.ndenumerate(array):
         try:
@@ -136,7 +139,7 @@ def numbers_from_objects(array: HostArray, name: str) -> HostArray:
             numbers[position] = np.nan if cell is None else float(cell)
         except (TypeError, ValueError, OverflowError):
             where = f"{name}[{', '.join(map(str, position))}]" if position else name
-            hint = ' metric="gower" also compares text and dates.' if array.ndim == 2 else ""
+            hint = remedy if array.ndim == 2 else ""
             raise TypeError(
                 f"{name} must hold real numbers, but {where} is {cell!r}.{hint}"
             ) from None
@@ -153,12 +156,20 @@ def require_table_shape(shape: tuple[int, ...], name: str) -> None:
         raise ValueError(f"{name} must have at least one column, but has shape {shape}.")
 
 
-def as_observations(data: Any, name: str = "X", *, gaps: bool = False, remedy: str = "") -> Array:
+def as_observations(
+    data: Any,
+    name: str = "X",
+    *,
+    gaps: bool = False,
+    remedy: str = "",
+    text_remedy: str = GOWER_REMEDY,
+) -> Array:
     """Read a table of finite numbers with a row for each observation.
 
-    With `gaps`, NaN passes too. Without, its error ends with `remedy`.
+    With `gaps`, NaN passes too. Without, its error ends with `remedy`. That for a cell of text
+    ends with `text_remedy`.
     """
-    X = as_floats(data, name)
+    X = as_floats(data, name, text_remedy)
     require_table_shape(X.shape, name)
     xp = namespace_of(X)
 

@@ -193,6 +193,9 @@ def test_new_rows_and_given_centres_go_by_their_column_names(method, library):
         (FIVE, 2, {"init": FIVE[:2] * 1e200}, ValueError, "overflow"),
         (FIVE, 2, {"init": FIVE[:2], "n_init": 2}, ValueError, "one start"),
         (FIVE, 2, {"init": "best"}, ValueError, "init must be"),
+        (1 - np.eye(4), 2, {}, ValueError, "looks like a square distance matrix"),
+        (1 - np.eye(4), 2, {"metric": "precomputed"}, ValueError, "kleaders takes other"),
+        (pd.DataFrame({"a": ["u", "v"]}), 2, {}, TypeError, r"'u'. Centres are means, so make"),
         (FIVE, 6, {}, ValueError, "from 1 to 5"),
         (np.broadcast_to(0.0, (60_000, 1000)), 2000, {}, ValueError, "at most 100,000,000,000"),
     ],
@@ -200,6 +203,11 @@ def test_new_rows_and_given_centres_go_by_their_column_names(method, library):
 def test_refusals(method, X, k, options, error, message):
     with pytest.raises(error, match=message):
         method(X, k, **options)
+
+
+@both_methods
+def test_naming_the_metric_declares_observations(method):
+    assert_allclose(method(1 - np.eye(4), 1, metric="euclidean").leaders, [[0.75] * 4])
 
 
 @pytest.mark.parametrize("m", [1, 31, np.nan, "2"])

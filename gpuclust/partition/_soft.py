@@ -9,6 +9,7 @@ import numpy as np
 
 from gpuclust._columns import in_order_of, names_of
 from gpuclust._inputs import as_count, as_observations, as_sample_weight
+from gpuclust._matrices import looks_like_distances
 from gpuclust._measures import numpy_seconds
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.partition import _request
@@ -64,10 +65,25 @@ class Frame:
 
 
 def read_rows(X: Any) -> Array:
-    table = as_observations(X)
+    remedy = " Centres are means, so make numbers of such columns with gpuclust.mixed.convert."
+    table = as_observations(X, text_remedy=remedy)
     if table.shape[0] == 0:
         raise ValueError("X has no rows, so there is nothing to cluster.")
     return table
+
+
+def require_observations(table: Array, metric: Any) -> None:
+    """As in `linkage`, naming the metric declares that a square table holds observations."""
+    if metric is None and looks_like_distances(table):
+        raise ValueError(
+            "X looks like a square distance matrix, but centres need observations. Pass those, "
+            'or metric="euclidean" if these rows are observations.'
+        )
+    if metric is not None and metric != "euclidean":
+        raise ValueError(
+            f'Centres are means, so metric must be "euclidean", but is {metric!r}. '
+            "kleaders takes other metrics and distance matrices."
+        )
 
 
 def require_in_range(*tables: Array) -> None:
@@ -79,9 +95,16 @@ class SoftJob:
     """Checked rows in their frame. Weights are scaled so that the largest is 1."""
 
     def __init__(
-        self, X: Any, n_clusters: int, n_init: int, sample_weight: Any, choice: BackendChoice
+        self,
+        X: Any,
+        n_clusters: int,
+        metric: str | None,
+        n_init: int,
+        sample_weight: Any,
+        choice: BackendChoice,
     ) -> None:
         table, self.n_init = read_rows(X), as_count(n_init, "n_init")
+        require_observations(table, metric)
         n, self.dtype = table.shape[0], host_dtype(table)
         self.k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
         self.heaviest, self.weights = float(weights.max()), weights / weights.max()

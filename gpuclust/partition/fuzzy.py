@@ -71,6 +71,7 @@ def fuzzy_cmeans(
     X: ArrayLike,
     n_clusters: int,
     *,
+    metric: str | None = None,
     m: float = 2.0,
     init: str | ArrayLike = "k-means++",
     n_init: int = 1,
@@ -97,13 +98,15 @@ def fuzzy_cmeans(
         can fall together, which gives a warning. Lower it then.
     tol : float, default 1e-5
         Stop when no membership changes by more than this.
+    metric : "euclidean", optional
+        The only choice. Naming it lets through observations that look like a distance matrix.
     init, n_init, max_iter, sample_weight, random_state, backend, progress
         As for `kleaders`.
     """
     if not isinstance(m, Real) or not 1 < float(m) <= LARGEST_FUZZINESS:
         raise ValueError(f"m must be above 1 and at most {LARGEST_FUZZINESS}, but is {m!r}.")
     m, max_iter, tol = float(m), as_count(max_iter, "max_iter"), read_tolerance(tol)
-    job = SoftJob(X, n_clusters, n_init, sample_weight, backend)
+    job = SoftJob(X, n_clusters, metric, n_init, sample_weight, backend)
     memberships = job.backend.memberships(job.rows, job.weights, job.k)
 
     def settle(leaders: HostArray, tick: Callable[[], None]) -> Solution:
@@ -121,7 +124,7 @@ def fuzzy_cmeans(
         warnings.warn(
             f"The centres of clusters {twins[0]} and {twins[1]} fell together, so the labels tell "
             f"them apart by chance. Pass an m nearer to 1 than {m:g}, or fewer clusters.",
-            stacklevel=3,
+            stacklevel=4,
         )
     return FuzzyPartition(
         like_input(in_dtype(best.labels, job.dtype), X),

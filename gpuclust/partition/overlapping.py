@@ -60,6 +60,7 @@ def overlapping_kmeans(
     X: ArrayLike,
     n_clusters: int,
     *,
+    metric: str | None = None,
     init: str | ArrayLike = "k-means++",
     n_init: int = 1,
     max_iter: int = 300,
@@ -82,12 +83,14 @@ def overlapping_kmeans(
         From 1 to the number of distinct rows, and at most 2,000.
     tol : float, default 1e-6
         Stop when an iteration lowers the criterion by no more than this share.
+    metric : "euclidean", optional
+        The only choice. Naming it lets through observations that look like a distance matrix.
     init, n_init, max_iter, sample_weight, random_state, backend, progress
         As for `kleaders`. The backend computes the distances, and the host does the rest.
     """
     as_count(n_clusters, "n_clusters", MOST_CLUSTERS)
     max_iter, tol = as_count(max_iter, "max_iter"), read_tolerance(tol)
-    job = SoftJob(X, n_clusters, n_init, sample_weight, backend)
+    job = SoftJob(X, n_clusters, metric, n_init, sample_weight, backend)
 
     def settle(leaders: HostArray, tick: Callable[[], None]) -> Solution:
         cover, n_iter, converged = Cover(job.backend, job.rows, leaders), 0, False

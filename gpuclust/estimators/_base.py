@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._inputs import as_array, frame_as_array, is_frame
+from gpuclust._inputs import as_array, frame_as_array, is_frame, refuse_dask
 from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
 from gpuclust_kernels.formulas.metric import Measure, Metric
 
@@ -32,6 +32,7 @@ def checked(estimator: Any, X: Any, **checks: Any) -> Any:
     Frames and text stay as they are, as their dtypes decide the features' types. Gaps are left to
     the functions behind the estimators, whose errors name the cell.
     """
+    refuse_dask(X, "X")
     if is_frame(X):
         return validate_data(estimator, X, skip_check_array=True, **checks)
     if isinstance(X, np.ma.MaskedArray):

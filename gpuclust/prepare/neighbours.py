@@ -50,7 +50,9 @@ def impute_nearest(
 
 def fit_nearest(table: Any, *, types: Any = None) -> "Donors":
     """Keep a copy of a table, whose rows then fill the gaps of new ones as in `impute_nearest`."""
-    return Donors(Coded.fit(deepcopy(table), types), types)
+    donors = Donors(Coded.fit(deepcopy(table), types), types)
+    donors.telling(donors.coded)  # Later, its error would seem to be about the new rows.
+    return donors
 
 
 class Donors:

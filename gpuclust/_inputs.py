@@ -16,7 +16,6 @@ from gpuclust_kernels.bands import over_bands
 from gpuclust_kernels.formulas.fitting import checked_numbers
 from gpuclust_kernels.selection import get_backend, surviving_a_full_gpu
 
-
 GOWER_REMEDY = ' metric="gower" also compares text and dates.'
 
 Arguments = ParamSpec("Arguments")

@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from functools import cache
-from typing import Any, TypeAlias
+from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
@@ -32,7 +32,15 @@ NUMPY_SECONDS_PER_CELL = 2e-9
 PAIRWISE_REMEDY = ', or pass missing="pairwise" to compare rows on the features that both have'
 
 
+def is_function(metric: Any) -> TypeGuard[Callable[..., Any]]:
+    """Whether a metric has to be called. SciPy's own functions stand for their names."""
+    is_scipys = getattr(metric, "__module__", None) == "scipy.spatial.distance"
+    return callable(metric) and not (is_scipys and metric.__name__ in catalogue.BY_ANY_NAME)
+
+
 def get_metric(metric: MetricChoice) -> Metric:
+    if callable(metric) and not is_function(metric):
+        metric = metric.__name__
     if isinstance(metric, str):
         if metric.lower() not in catalogue.BY_ANY_NAME:
             known = ", ".join(sorted(catalogue.METRICS))

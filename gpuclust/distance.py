@@ -15,6 +15,7 @@ from gpuclust._matrices import require_distance_shape, require_square, rows_of_c
 from gpuclust._measures import (
     MetricChoice,
     get_metric,
+    is_function,
     naming_bad_pairs,
     numpy_seconds,
     read_row_sets,
@@ -22,6 +23,7 @@ from gpuclust._measures import (
 )
 from gpuclust._progress import ProgressBar
 from gpuclust._raw import raw_row_sets
+from gpuclust._text import counted, listed, printable
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import namespace_of, on_gpu, to_host
@@ -133,7 +135,16 @@ def fit_metric(X: ArrayLike, metric: MetricChoice = "gower", **params: Any) -> M
     are matched by column name, and new rows take the precision of X.
     """
     measure = read_rows(X, metric, params).measure
-    return Measure(measure.metric, measure.values | {"separates_": measure.metric.separates})
+    return FittedMetric(measure.metric, measure.values | {"separates_": measure.metric.separates})
+
+
+class FittedMetric(Measure):
+    """What `fit_metric` returns."""
+
+    def __repr__(self) -> str:
+        names, columns = self.values["names_"], counted(self.values["width_"], "column")
+        named = f": {printable(listed(names))}" if names else ""
+        return f"<{self.metric.name} metric fitted on {columns}{named}>"
 
 
 def _measure(
@@ -145,7 +156,7 @@ def _measure(
 ) -> Array:
     """Measure within one table, or between two."""
     given = list(tables.values())
-    if callable(metric):
+    if is_function(metric):
         return _hand_over(call_on_pairs(metric, tables, params), out, given[0])
     if out is None and not params and (row_sets := raw_row_sets(given, metric)):
         with suppress(NonFiniteDistanceError):

@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.spatial import distance as scipy
 
 import naive
-from gpuclust import cdist, pdist, squareform
+from gpuclust import cdist, linkage, pdist, squareform
 
 MINKOWSKI_FAMILY = ["euclidean", "sqeuclidean", "cityblock", "chebyshev", "minkowski"]
 WEIGHTED = [*MINKOWSKI_FAMILY, "cosine", "correlation", "canberra", "braycurtis", "hamming"]
@@ -241,3 +241,19 @@ def test_a_bad_cell_is_named_when_few_rows_meet_many(backend, metric, cell):
     X[1000, 1] = cell
     with pytest.raises(ValueError, match=f"XB has {cell} at row 1000, column 1"):
         cdist(X[:1], X, metric, backend=backend)
+
+
+@pytest.mark.parametrize("metric", ["seuclidean", "mahalanobis", "jensenshannon"])
+def test_a_metric_without_weights_takes_none_for_them(metric):
+    X = np.random.default_rng(0).random((6, 2))
+    assert_array_equal(pdist(X, metric, w=None), pdist(X, metric))
+    with pytest.raises(TypeError, match="Unexpected argument 'w'"):
+        pdist(X, metric, w=[1, 2])
+
+
+@pytest.mark.parametrize("function", [scipy.cityblock, scipy.seuclidean])
+def test_scipys_functions_stand_for_their_names(function):
+    X = np.array([[1, 9], [5, 2], [3, 3]], np.uint8)  # Called on these, they would wrap around.
+    assert_allclose(pdist(X, function), scipy.pdist(X, function))
+    assert_allclose(cdist(X, X[:2], function), scipy.cdist(X, X[:2], function))
+    assert_array_equal(linkage(X, "average", function), linkage(X, "average", function.__name__))

@@ -264,3 +264,9 @@ def test_arrow_categories_keep_their_order():
 def test_a_metric_in_place_of_the_second_table():
     with pytest.raises(TypeError, match="Pass metric='gower' by keyword"):
         similarity(WORKED, "gower")
+
+
+def test_a_fitted_metric_shows_its_name_and_columns():
+    fitted = fit_metric(pd.DataFrame({"age": [1, 2], "town": ["u", "v"]}))
+    assert repr(fitted) == "<gower metric fitted on 2 columns: age, town>"
+    assert repr(fit_metric(np.eye(900), "cosine")) == "<cosine metric fitted on 900 columns>"

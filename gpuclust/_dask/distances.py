@@ -11,7 +11,7 @@ from dask.utils import parse_bytes
 
 from gpuclust._dask.blocks import Blocks, new_keys, places_of, require_backend, sharing_cores, task
 from gpuclust._inputs import as_array, is_dask, is_frame, require_table_shape
-from gpuclust._measures import MetricChoice, get_metric
+from gpuclust._measures import MetricChoice, get_metric, is_function
 from gpuclust.distance import cdist
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.metric import Measure
@@ -41,7 +41,7 @@ def cdist_lazily(
 
 def require_fixed(metric: MetricChoice, params: dict[str, Any]) -> None:
     """Constants that each tile fitted to its own rows would make the tiles disagree."""
-    if isinstance(metric, Measure) or callable(metric):
+    if isinstance(metric, Measure) or is_function(metric):
         return
     named = get_metric(metric)
     constant = NEEDED_CONSTANTS.get(named.name)

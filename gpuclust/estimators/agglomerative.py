@@ -10,7 +10,7 @@ from sklearn.utils.validation import check_memory
 
 from gpuclust._inputs import as_count, as_length
 from gpuclust._matrices import looks_like_distances, require_square
-from gpuclust._measures import MetricChoice, read_rows
+from gpuclust._measures import MetricChoice, is_function, read_rows
 from gpuclust.estimators._base import read_fitting, read_metric_params, tagged_for_metric
 from gpuclust.hierarchy import cut, linkage
 from gpuclust_kernels.aliases import HostArray
@@ -126,7 +126,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
     def _measurable(self, X: Any) -> tuple[Any, MetricChoice, dict[str, Any]]:
         """What to give `linkage`: observations or distances, their metric, and its parameters."""
         params = read_metric_params(self.metric_params)
-        if callable(self.metric):
+        if is_function(self.metric):
             distances = np.asarray(self.metric(X, **params))
             if distances.shape != (len(X), len(X)):
                 raise ValueError(

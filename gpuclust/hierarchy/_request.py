@@ -8,7 +8,7 @@ from typing import Any
 from gpuclust._callables import call_on_pairs
 from gpuclust._inputs import as_array, as_floats, is_frame, refuse_dask
 from gpuclust._matrices import as_matrix, looks_like_distances
-from gpuclust._measures import MetricChoice, numpy_seconds, read_rows
+from gpuclust._measures import MetricChoice, is_function, numpy_seconds, read_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.memory import require_memory
@@ -41,7 +41,7 @@ def read_source(
         return as_matrix(array)
     if hasattr(y, "shape") and y.shape[:1] == (0,):
         raise ValueError(f"{name} has no rows, so there is nothing to cluster.")
-    if callable(metric):
+    if is_function(metric):
         return as_matrix(call_on_pairs(metric, {name: y}, params))
     rows = read_rows(y, "euclidean" if metric is None else metric, params, name)
     if metric is None and looks_like_distances(rows.blocks[0]):

@@ -5,7 +5,7 @@ from typing import Any
 from numpy.typing import ArrayLike
 
 from gpuclust._inputs import as_sample_weight, on_callers_device
-from gpuclust._measures import MetricChoice, get_metric, naming_bad_pairs
+from gpuclust._measures import MetricChoice, get_metric, is_function, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage, read_source
@@ -65,7 +65,7 @@ def linkage(
         SciPy's linkage matrix: two cluster numbers, a height and a count of rows for each merge.
     """
     rule, source = get_linkage(method), read_source(y, metric, params)
-    if rule.squared and metric not in (None, "precomputed") and not callable(metric):
+    if rule.squared and metric not in (None, "precomputed") and not is_function(metric):
         named = source.measure.metric if isinstance(source, Rows) else get_metric(metric or "")
         require_suited(rule, named)
     sizes, limit = as_sample_weight(sample_weight, len(source)), as_memory_limit(memory_limit)

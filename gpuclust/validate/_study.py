@@ -12,7 +12,7 @@ import numpy as np
 from gpuclust._columns import take_rows
 from gpuclust._inputs import as_array, is_frame
 from gpuclust._labels import as_grouping
-from gpuclust._measures import MetricChoice, numpy_seconds
+from gpuclust._measures import MetricChoice, is_function, numpy_seconds
 from gpuclust.distance import pdist
 from gpuclust.hierarchy._request import read_source
 from gpuclust.hierarchy.agglomerative import linkage
@@ -137,7 +137,7 @@ def open_study(
         raise ValueError(f"Unknown method {method!r}. Choose from {', '.join(METHODS)}.")
     source = read_source(X, metric, params, "X")
     if isinstance(source, Matrix):
-        X = source.values if callable(metric) else X
+        X = source.values if is_function(metric) else X
         cells, width, metric = source.values, 8, "precomputed"
     else:
         if method == "kleaders":  # Refuse the parameters that its leaders cannot honour.

@@ -69,7 +69,7 @@ def task(key: Hashable, work: Work, *inputs: Hashable) -> Any:
     return Task(key, work, *map(TaskRef, inputs))
 
 
-def new_keys(work: Work, count: int) -> list[tuple[str, int]]:
+def new_keys(work: Work, count: int) -> list[Any]:
     while isinstance(work, partial):
         work = work.func
     name = f"gpuclust-{work.__name__.strip('<>')}-{uuid4().hex}"
@@ -97,7 +97,13 @@ class Blocks:
         else:
             parts, meta = collection.to_delayed(), collection._meta
             lengths = [math.nan] * len(parts)
-        return Blocks(dict(parts[0].dask), [part.key for part in parts], places_of(lengths), meta)
+        graph = dict(parts[0].dask)
+        if current_client() is not None:
+            from distributed import futures_of
+
+            # Optimising drops these, and persisted blocks last only as long as they do.
+            graph |= {future.key: future for future in futures_of(collection)}
+        return Blocks(graph, [part.key for part in parts], places_of(lengths), meta)
 
     @staticmethod
     def of_table(table: Any, name: str) -> Blocks:

@@ -1,20 +1,21 @@
 """`kleaders`, its `predict` and the first stage of `two_stage` on Dask arrays and frames."""
 
 from collections.abc import Callable
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 import numpy as np
 
 from gpuclust._columns import in_order_of, names_of
-from gpuclust._dask.blocks import Blocks, Work, require_backend, workers_memory
+from gpuclust._dask.blocks import Blocks, Work, new_keys, require_backend, workers_memory
 from gpuclust._dask.members import BlockedMembers
 from gpuclust._dask.seeding import random_points, weighted_candidates
 from gpuclust._dask.shards import Reading, Shard, bytes_per_row
 from gpuclust._inputs import as_count, as_observations, like_input, on_callers_device
 from gpuclust._measures import numpy_seconds
 from gpuclust.partition._descent import Descent, Solution
-from gpuclust.partition._methods import CentreRule, Effort, descend, nearest_leaders
+from gpuclust.partition._methods import CentreRule, Effort, descend
 from gpuclust.partition.leaders import Steps, kleaders
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import host_dtype, to_host
@@ -55,19 +56,26 @@ class BlockedSearch:
         weights = [] if sample_weight is None else [blocks.beside(sample_weight, "sample_weight")]
         shards = blocks.then(partial(Shard, self.reading), *weights).filled()
         fits = n * bytes_per_row(width, dtype) <= HELD_SHARE * workers_memory()
-        nearest = partial(nearest_leaders, backend, rule=rule, names=self.names)
-
-        def label(leaders: HostArray) -> Array:
-            return label_lazily(partial(nearest, leaders=leaders), blocks)
-
-        self.members = BlockedMembers(shards.held() if fits else shards, self.reading, fits, label)
-        self.nearest = nearest
+        self.members = BlockedMembers(shards.held() if fits else shards, self.reading, fits)
+        self.blocks = blocks
         self.descent = Descent(self.members, steps.tick)
 
     def run(self, init: Any, effort: Effort) -> Solution:
         found = descend(self.descent, self.first_leaders(init, effort), self.reading.rule, effort)
         self.steps.finish_start()
         return found
+
+    def labels_of(self, found: Solution, label: Callable[[Any], Array]) -> Array:
+        """Held rows know their labels, which then stay on the workers in their place."""
+        if not self.members.are_held:
+            return label_lazily(label, self.blocks)
+        blocks, known = self.blocks, found.labels.held()
+        empty = like_input(np.empty(0, np.int64), blocks.meta)
+        keys = new_keys(label_block, len(blocks.keys))
+        graph = dict.fromkeys(keys, empty) | known.graph
+        for key, place in zip(known.keys, known.places, strict=True):
+            keys[place.number] = key
+        return replace(blocks, graph=graph, keys=keys).as_array(empty)
 
     def first_leaders(self, init: Any, effort: Effort) -> HostArray:
         members, reading, k = self.members, self.reading, self.k

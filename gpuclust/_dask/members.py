@@ -10,6 +10,7 @@ import numpy as np
 
 from gpuclust._dask.blocks import Blocks, Work, add
 from gpuclust._dask.shards import Reading, Shard
+from gpuclust._inputs import like_input
 from gpuclust.partition._centres import Means, Space, fit_grids, size_range
 from gpuclust.partition._members import LoadedMembers, Offers
 from gpuclust.partition._seeding import TooFewDistinctRowsError, farthest_rows, row_at_share
@@ -78,10 +79,8 @@ class BlockedMembers:
 
     squared = True
 
-    def __init__(
-        self, shards: Blocks, reading: Reading, are_held: bool, label: Callable[[HostArray], Array]
-    ) -> None:
-        self.shards, self.reading, self.are_held, self.label = shards, reading, are_held, label
+    def __init__(self, shards: Blocks, reading: Reading, are_held: bool) -> None:
+        self.shards, self.reading, self.are_held = shards, reading, are_held
         smallest, largest, *of_weights = np.transpose(shards.gather(survey))
         self.n_rows, self.n_columns, self.n_starts = shards.n_rows, shards.meta.shape[1], 0
         self.weights = Weights(self.n_rows, *of_weights)
@@ -116,8 +115,9 @@ class BlockedMembers:
         self.sizes, self.centres.totals, *self.known_criterion = found
         return not all(map(np.array_equal, before, found))
 
-    def labels(self) -> Array:
-        return self.label(self.leaders)
+    def labels(self) -> Blocks:
+        """Only a plan, as most solutions give way to a better one."""
+        return self.shards.then(partial(beside_rows, self.asking(LoadedMembers.labels)))
 
     def farthest_points(self) -> HostArray:
         distances, labels, points = self.joined(partial(strays, self.sizes))
@@ -156,6 +156,10 @@ class BlockedMembers:
         points, weights, sources, targets, *rest = self.joined(partial(movers, masses, factors))
         self.centres.space = self.space_of(points, weights)
         return Offers(Moves(np.arange(len(points)), sources, targets), *rest)
+
+
+def beside_rows(work: Work, shard: Shard) -> Array:
+    return like_input(work(shard), shard.rows.blocks[0])
 
 
 def tally(members: LoadedMembers) -> tuple[Any, ...]:

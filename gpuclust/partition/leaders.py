@@ -41,7 +41,7 @@ class LeaderPartition:
     Attributes
     ----------
     labels
-        Each row's cluster, from 0. No cluster is empty. A lazy array if X came from Dask.
+        Each row's cluster, from 0. No cluster is empty. A Dask array if X came from Dask.
     leaders
         A row for each cluster. With `metric="precomputed"`, the medoids' row numbers.
     medoids
@@ -153,9 +153,16 @@ def kleaders(
                 X, n_clusters, rule, sample_weight, backend, Steps(report, n_init)
             )
             best, n_best = best_of(partial(blocked.run, init, effort), n_init)
-        label = partial(blocked.nearest, leaders=best.leaders)
+        label = partial(
+            _methods.nearest_leaders,
+            backend,
+            leaders=best.leaders,
+            rule=blocked.reading.rule,
+            names=blocked.names,
+        )
         facts = best.criterion, best.n_iter, best.converged, n_best
-        return LeaderPartition(best.labels, best.leaders.copy(), None, *facts, label)
+        labels = blocked.labels_of(best, label)
+        return LeaderPartition(labels, best.leaders.copy(), None, *facts, label)
 
     names = names_of(X)
     source: Source | None = None

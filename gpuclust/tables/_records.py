@@ -102,15 +102,17 @@ class Block:
         ends = breaks[np.searchsorted(quotes, breaks) % 2 == 0]
         starts = np.append(0, ends + 1)[:-1]
         stops = ends - ((text.bytes[ends] == LINE_FEED) & (text.bytes[ends - 1] == RETURN))
-        self.bounds = np.stack([starts, stops, ends + 1])[:, ~text.are_blank(starts, stops)]
-        starts, stops, _ = self.bounds
-        self.lines: HostArray = np.searchsorted(breaks, starts) + 1
+        self.bounds: HostArray = np.stack([starts, stops, ends + 1])[
+            :, ~text.are_blank(starts, stops)
+        ]
+        starts, stops = self.bounds[0], self.bounds[1]
+        self.lines = np.searchsorted(breaks, starts) + 1
 
         delimiters = text.delimiters(quotes)
-        n_before: HostArray = np.searchsorted(delimiters, starts)
+        n_before = np.searchsorted(delimiters, starts)
         self.widths = np.searchsorted(delimiters, stops) - n_before + 1
         zeros = text.leading_zeros()
-        records: HostArray = np.searchsorted(starts, zeros, "right") - 1
+        records = np.searchsorted(starts, zeros, "right") - 1
         columns = np.searchsorted(delimiters, zeros) - n_before[records]
         self.padded = dict(zip(columns.tolist(), self.lines[records].tolist(), strict=True))
 

@@ -1,7 +1,10 @@
 """CuPy and PyTorch arrays in and out, and what happens where CUDA cannot run."""
 
 import os
+import re
 import sys
+import weakref
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -9,13 +12,16 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
+import gpuclust as g
+from cuda_host import pretending
 from gpuclust import cdist, kleaders, linkage, pdist, squareform
+from gpuclust_kernels import selection
 from gpuclust_kernels.arrays import on_gpu, to_host
-from gpuclust_kernels.cuda_backend import launcher
+from gpuclust_kernels.cuda_backend import callers, launcher
 from gpuclust_kernels.errors import BackendUnavailableError
 from gpuclust_kernels.formulas.distances import METRICS
 from gpuclust_kernels.formulas.linkages import LINKAGES
-from gpuclust_kernels.selection import has_gpu
+from gpuclust_kernels.selection import get_backend, has_gpu
 
 X = np.random.default_rng(0).random((130, 7))
 gpu = pytest.mark.gpu
@@ -29,9 +35,22 @@ def torch(cupy):
     return torch
 
 
-@pytest.fixture(params=["cupy", "torch"])
+@pytest.fixture
+def emulated(monkeypatch):
+    return pretending.pretend_to_be_a_gpu(monkeypatch)
+
+
+@pytest.fixture(
+    params=[
+        pytest.param("emulated", marks=pytest.mark.cuda_on_host),
+        pytest.param("cupy", marks=gpu),
+        pytest.param("torch", marks=gpu),
+    ]
+)
 def to_device(request):
     library = request.getfixturevalue(request.param)
+    if request.param == "emulated":
+        return pretending.to_device
     return library.asarray if request.param == "cupy" else lambda a: library.tensor(a).cuda()
 
 
@@ -75,14 +94,12 @@ def test_equal_rows_are_prepared_alike(to_device, metric):
     assert not to_host(cdist(to_device(rows), to_device(rows), metric)).diagonal().any()
 
 
-@gpu
 def test_cdist_lies_where_its_first_input_does(to_device):
     on_device, on_host = cdist(to_device(X), X), cdist(X, to_device(X))
     assert on_gpu(on_device)
     assert_allclose(to_host(on_device), on_host, rtol=1e-12)
 
 
-@gpu
 @pytest.mark.parametrize("transposed", [False, True])
 def test_out_is_written_in_place(to_device, transposed):
     out = to_device(np.zeros((130, 130)))
@@ -91,7 +108,6 @@ def test_out_is_written_in_place(to_device, transposed):
     assert_allclose(to_host(out), distance.cdist(X, X[::-1]), rtol=1e-12)
 
 
-@gpu
 @pytest.mark.parametrize("method", LINKAGES)
 def test_linkage_from_every_form(to_device, method):
     rows, expected = to_device(X.T.copy()).T, hierarchy.linkage(X, method)
@@ -102,13 +118,11 @@ def test_linkage_from_every_form(to_device, method):
     assert_array_equal(to_host(rows), X)
 
 
-@gpu
 def test_duplicates_collapse_on_the_device(to_device):
     rows = np.random.default_rng(0).integers(3, size=(2000, 4))
     assert_allclose(linkage(to_device(rows), "ward"), linkage(rows, "ward", backend="numpy"))
 
 
-@gpu
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock", "chebyshev"])
 def test_leaders_stay_in_the_callers_library(to_device, metric):
     found = kleaders(to_device(X), 4, metric=metric)
@@ -118,7 +132,6 @@ def test_leaders_stay_in_the_callers_library(to_device, metric):
     assert_array_equal(to_host(found.predict(to_device(X))), expected.labels)
 
 
-@gpu
 def test_bad_cells_are_named(to_device):
     with pytest.raises(ValueError, match="nan at row 1, column 0"):
         pdist(to_device(np.array([[0.0], [np.nan]])))
@@ -163,3 +176,187 @@ def test_a_matrix_that_cannot_fit_is_refused(cupy):
     with pytest.raises(MemoryError, match="needs 8 TB"):
         linkage(rows, "complete")
     assert len(linkage(rows[:100], "complete")) == 99
+
+
+LABELS = np.arange(24) % 3
+TREE = hierarchy.linkage(X[:24], "average")
+CALLS = {
+    "adding": lambda X: g.hierarchy.adding(X),
+    "analyze": lambda X: g.analysis.analyze(X, 3).labels,
+    "calinski_harabasz": lambda X: g.validate.calinski_harabasz(X, LABELS),
+    "choose_k": lambda X: g.validate.choose_k(X, range(2, 4)).k,
+    "compare_backends": lambda X: bool(g.compare_backends(X, backends=["numpy", "cupy"])),
+    "cophenetic_correlation": lambda X: g.hierarchy.cophenetic_correlation(TREE, X),
+    "criterion_value": lambda X: g.partition.criterion_value(X, LABELS),
+    "diana": lambda X: g.hierarchy.diana(X),
+    "davies_bouldin": lambda X: g.validate.davies_bouldin(X, LABELS),
+    "estimator_of_leaders": lambda X: g.estimators.KLeaders(2).fit(X).transform(X),
+    "estimator_of_trees": lambda X: g.estimators.AgglomerativeClustering(2).fit_predict(X),
+    "exhaustive": lambda X: g.partition.exhaustive(X[:7, :], 2).labels,
+    "fit_metric": lambda X: cdist(X, X, g.distance.fit_metric(X, "seuclidean")),
+    "fuzzy_cmeans": lambda X: g.partition.fuzzy_cmeans(X, 2, max_iter=3).predict_memberships(X),
+    "gower": lambda X: g.distance.similarity(X),
+    "impute_nearest": lambda X: g.prepare.impute_nearest(X),
+    "jaccard": lambda X: pdist(X > 0.5, "jaccard"),
+    "optimal_leaf_ordering": lambda X: g.hierarchy.optimal_leaf_ordering(TREE, X),
+    "overlapping_kmeans": lambda X: g.partition.overlapping_kmeans(X, 2, max_iter=3).memberships,
+    "pairs_within": lambda X: g.pairs_within(X, 0.6).toarray(),
+    "precomputed": lambda X: kleaders(pdist(X), 2, metric="precomputed").predict(cdist(X, X)),
+    "profile": lambda X: g.validate.profile(X, LABELS).sizes,
+    "pyramid": lambda X: g.hierarchy.pyramid(X[:12, :]).heights,
+    "relocate": lambda X: g.partition.relocate(X, 2).labels,
+    "silhouette": lambda X: g.silhouette(X, X[:, 0] > 0.5),
+    "spanning_tree": lambda X: g.hierarchy.spanning_tree(X).lengths,
+    "stability": lambda X: g.validate.stability(X, LABELS, n_resamples=2),
+    "standardise": lambda X: g.prepare.standardise(X).transform(X),
+    "two_stage": lambda X: g.hierarchy.two_stage(X, 5).cut(2),
+    "variability_weights": lambda X: g.features.variability_weights(X),
+    "weights": lambda X: pdist(X, "cosine", w=X[0, :]),
+    "weighted": lambda X: kleaders(X, 2, init=X[:2, :], sample_weight=X[:, 0]).leaders,
+}
+
+
+@pytest.mark.parametrize("name", CALLS)
+def test_other_functions_answer_as_for_host_arrays(to_device, monkeypatch, name):
+    found = CALLS[name](to_device(X[:24]))
+    monkeypatch.setenv("GPUCLUST_BACKEND", "numpy")
+    assert_allclose(to_host(found), CALLS[name](X[:24]), rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("backend", ["numpy", "cupy"])
+def test_many_labels_come_back_where_the_rows_lie(to_device, backend):
+    rows = np.arange(5000.0)[:, None]
+    fit = kleaders(to_device(rows), 2, init=[[0], [4999]], backend=backend)
+    assert on_gpu(fit.labels)
+    assert_array_equal(to_host(fit.labels), rows[:, 0] >= 2500)
+    assert_array_equal(fit.predict(rows), rows[:, 0] >= 2500)
+
+
+@pytest.mark.cuda_on_host
+def test_cupy_has_every_array_function_that_the_source_names():
+    xp = pytest.importorskip("array_api_compat.cupy", exc_type=ImportError)
+    files = [f for top in (g, selection) for f in Path(top.__file__).parent.rglob("*.py")]
+    names = {name for file in files for name in re.findall(r"\bxp\.(\w+)", file.read_text())}
+    assert {name for name in names if not hasattr(xp, name)} == {"apply", "popcount"}  # Tracing.
+
+
+@pytest.mark.cuda_on_host
+def test_memory_from_pytorch_lives_as_long_as_cupy_holds_it():
+    torch, _ = pytest.importorskip("torch"), pytest.importorskip("cupy")
+    pointer = callers.TorchPool(torch.device("cpu", 0))(100)
+    block = weakref.ref(pointer.mem._owner)
+    assert (pointer.ptr, pointer.mem.size) == (block().data_ptr(), 100)
+    del pointer
+    assert block() is None
+
+
+@gpu
+def test_tensors_are_served_from_pytorchs_memory(torch, cupy):
+    rows, held = torch.tensor(X).cuda(), cupy.get_default_memory_pool().used_bytes()
+    before = torch.cuda.memory_allocated()
+    result = pdist(rows)
+    assert torch.cuda.memory_allocated() >= before + result.nbytes
+    assert cupy.get_default_memory_pool().used_bytes() <= held
+
+
+@gpu
+@pytest.mark.parametrize("dtype", ["float16", "bfloat16"])
+def test_half_precision_tensors_and_gradients(torch, dtype):
+    rows = torch.tensor(X, requires_grad=True).to("cuda", getattr(torch, dtype))
+    weights = torch.ones(7, device="cuda", requires_grad=True)
+    expected = distance.pdist(to_host(rows.double()))
+    assert_allclose(to_host(pdist(rows, w=weights)), expected, rtol=1e-12)
+
+
+@gpu
+def test_a_full_pool_is_a_clear_error_and_leaves_the_gpu_usable(cupy):
+    pool, rows = cupy.cuda.MemoryPool(), cupy.ones((1_000_000, 4))
+    pool.set_limit(1 << 20)
+    with cupy.cuda.using_allocator(pool.malloc):
+        with pytest.raises(MemoryError, match=r'GPU is out of memory.*backend="numba"'):
+            kleaders(rows, 1)
+        assert pool.used_bytes() == 0
+        assert kleaders(cupy.asarray(X), 2).converged
+
+
+class OutOfMemoryError(MemoryError):
+    __module__ = "cupy.cuda.memory"
+
+
+def fail_allocation(monkeypatch, xp, number):
+    """Refuse the array that has this number, and list weak references to those before it."""
+    made = []
+
+    def counting(create):
+        def call(*args, **kwargs):
+            if len(made) == number:
+                raise OutOfMemoryError("Out of memory allocating 512 bytes.")
+            array = create(*args, **kwargs)
+            made.append(weakref.ref(array._array))
+            return array
+
+        return call
+
+    for name in ("empty", "zeros", "full", "take"):
+        monkeypatch.setattr(xp, name, counting(getattr(xp, name)))
+    return made
+
+
+@pytest.mark.cuda_on_host
+@pytest.mark.parametrize("number", range(0, 60, 7))
+def test_running_out_anywhere_frees_the_device(emulated, monkeypatch, number):
+    emulated.fewest_rows_for_bounds = 0
+    with monkeypatch.context() as patches:
+        made = fail_allocation(patches, emulated.xp, number)
+        with pytest.raises(MemoryError, match=r"^The GPU is out of memory. Out of mem") as kept:
+            kleaders(X, 3, backend="cupy")
+    emulated.known_weights = None, None  # Only this test's backend outlives its call.
+    assert not any(array() is not None for array in made), kept
+    assert kleaders(X, 3, refine=False, backend="cupy").converged
+
+
+@pytest.fixture
+def choose(monkeypatch):
+    """`auto` in a new process with two threads."""
+    monkeypatch.delenv("GPUCLUST_BACKEND", raising=False)
+    monkeypatch.delenv("GPUCLUST_GPU_CROSSOVER", raising=False)
+    monkeypatch.setattr(selection, "large_seconds_spent", 0.0)
+    monkeypatch.setattr(selection, "numpy_seconds_spent", 0.0)
+    with g.thread_limit(2):
+        yield lambda *size: get_backend("auto", X, *size).name
+
+
+@pytest.mark.cuda_on_host
+def test_auto_moves_only_jobs_that_repay_the_start(emulated, choose):
+    assert [choose(200), choose(200), choose(400), choose(200)] == ["numba"] * 2 + ["cupy", "numba"]
+    assert choose(400, 20 * 10**9) == "numba"  # The result would take too long to come back.
+    with g.thread_limit(16):
+        assert choose(400) == "numba"
+
+
+@pytest.mark.cuda_on_host
+def test_auto_follows_a_measured_crossover(emulated, choose, monkeypatch):
+    monkeypatch.setenv("GPUCLUST_GPU_CROSSOVER", "10")
+    assert [choose(200), choose(200), choose(11), choose(9)] == ["numba", "cupy", "cupy", "numba"]
+    monkeypatch.setenv("GPUCLUST_GPU_CROSSOVER", "inf")
+    assert choose(1e9) == "numba"
+    for setting in ("soon", "-1", "nan"):
+        monkeypatch.setenv("GPUCLUST_GPU_CROSSOVER", setting)
+        with pytest.raises(ValueError, match=f"GPUCLUST_GPU_CROSSOVER.*{setting}"):
+            choose(1)
+
+
+def test_auto_leaves_cupy_alone_without_a_driver(choose, monkeypatch):
+    monkeypatch.setattr(selection, "CUDA_DRIVER", "no-such-library")
+    monkeypatch.setattr(selection, "open_cupy", None)
+    assert choose(1e9) == "numba"
+
+
+@pytest.mark.cuda_on_host
+def test_auto_goes_back_to_the_cpu_if_the_gpu_is_full(emulated, choose, monkeypatch):
+    monkeypatch.setenv("GPUCLUST_GPU_CROSSOVER", "0")
+    monkeypatch.setattr(selection, "GPU_START_SECONDS", 0)
+    made = fail_allocation(monkeypatch, emulated.xp, 2)
+    assert_allclose(linkage(X, "complete"), hierarchy.linkage(X, "complete"), rtol=1e-12)
+    assert len(made) == 2
+    assert choose(1) == "cupy"

@@ -3,7 +3,6 @@
 import ctypes
 import os
 import threading
-import traceback
 from collections.abc import Callable
 from importlib.util import find_spec
 from typing import Any, Literal, TypeVar
@@ -120,16 +119,19 @@ def has_gpu() -> bool:
 
 
 def surviving_a_full_gpu(call: Callable[[], Result]) -> Result:
-    """Free a call's arrays if it runs out of memory. If `auto` chose the GPU, use the CPU."""
+    """Free a call's arrays if the GPU runs out of memory. If `auto` chose it, use the CPU."""
     n_moved, may_move = host_jobs.n_moved, host_jobs.may_move
     try:
         return call()
     except MemoryError as error:
-        traceback.clear_frames(error.__traceback__)  # A notebook keeps the last error alive.
-        if host_jobs.n_moved == n_moved:
-            if type(error).__module__.startswith("cupy"):
-                raise DeviceMemoryError(str(error)) from None
+        is_ours = isinstance(error, DeviceMemoryError)
+        is_cupys = type(error).__module__.startswith("cupy")
+        if not (is_ours or is_cupys or host_jobs.n_moved > n_moved):
             raise
+        refusal = error.args[0] if is_ours else str(error)
+    # The first error is gone by now. Its traceback held the arrays, and a notebook would keep it.
+    if host_jobs.n_moved == n_moved:
+        raise DeviceMemoryError(refusal)
     host_jobs.may_move = False
     try:
         return call()

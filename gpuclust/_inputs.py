@@ -81,6 +81,11 @@ def as_array(data: Any, name: str) -> Array:
         raise ValueError(f"{name} must have the same number of values in every row.") from error
 
 
+def off_gpu(data: Any, name: str) -> Any:
+    """Fetch a GPU array for a function that works on the host, and leave other data as it is."""
+    return to_host(as_array(data, name)) if on_gpu(data) else data
+
+
 def is_dask(data: Any) -> bool:
     return type(data).__module__.partition(".")[0] in ("dask", "dask_cudf")
 

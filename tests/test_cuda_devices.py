@@ -190,7 +190,7 @@ CALLS = {
     "criterion_value": lambda X: g.partition.criterion_value(X, LABELS),
     "diana": lambda X: g.hierarchy.diana(X),
     "davies_bouldin": lambda X: g.validate.davies_bouldin(X, LABELS),
-    "estimator_of_leaders": lambda X: g.estimators.KLeaders(2).fit(X).transform(X),
+    "estimator_of_leaders": lambda X: g.estimators.KLeaders(2, random_state=0).fit(X).transform(X),
     "estimator_of_trees": lambda X: g.estimators.AgglomerativeClustering(2).fit_predict(X),
     "exhaustive": lambda X: g.partition.exhaustive(X[:7, :], 2).labels,
     "fit_metric": lambda X: cdist(X, X, g.distance.fit_metric(X, "seuclidean")),

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_count, as_observations
+from gpuclust._inputs import as_count, as_observations, off_gpu
 from gpuclust._measures import get_metric
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.comparison.jobs import Distances, Hierarchy, Job, Partition, Sample, Verdict
@@ -75,7 +75,7 @@ def compare_backends(
     if X is None:
         samples = built_in_samples(rng, n_clusters)
     else:
-        observations = to_host(as_observations(X))
+        observations = to_host(as_observations(off_gpu(X, "X")))
         rows = sampled_rows(observations, max_rows, rng)
         samples = [sample_of("yours", rows, n_clusters, exact=False)]
         if len(rows) < len(observations):

@@ -7,7 +7,7 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._inputs import as_array, frame_as_array, is_frame, refuse_dask
+from gpuclust._inputs import as_array, frame_as_array, is_frame, off_gpu, refuse_dask
 from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
 from gpuclust_kernels.formulas.metric import Measure, Metric
 
@@ -40,7 +40,7 @@ def checked(estimator: Any, X: Any, **checks: Any) -> Any:
     if has_text(X):
         X, checks = np.asarray(X, object), checks | {"dtype": None}
     defaults = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
-    return validate_data(estimator, X, **defaults | checks)
+    return validate_data(estimator, off_gpu(X, "X"), **defaults | checks)
 
 
 def has_text(X: Any) -> bool:

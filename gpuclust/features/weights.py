@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._inputs import as_floats
+from gpuclust._inputs import as_floats, off_gpu
 from gpuclust.features.correlation import correlations, read_numbers
 from gpuclust.features.variation import read_amounts, variations
 from gpuclust_kernels.aliases import HostArray
@@ -74,7 +74,8 @@ def expert_weights(scores: Any) -> Weights:
 
 def read_scores(given: Any, argument: str) -> tuple[HostArray, list[Hashable] | None]:
     names = list(given.keys()) if hasattr(given, "keys") else None
-    values = to_host(as_floats(given if names is None else [given[n] for n in names], argument))
+    numbers = off_gpu(given, argument) if names is None else [given[n] for n in names]
+    values = to_host(as_floats(numbers, argument))
     if values.ndim != 1 or not len(values):
         raise ValueError(
             f"{argument} must have a number for each feature, but has shape {values.shape}."

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_count, as_observations, is_frame
+from gpuclust._inputs import as_count, as_observations, is_frame, off_gpu
 from gpuclust._labels import as_grouping
 from gpuclust.hierarchy import leaf_order, linkage
 from gpuclust.plot._drawing import (
@@ -120,7 +120,7 @@ def clustered_heatmap(
         The room to divide among the parts. By default a new pyplot figure.
     """
     has_trees = row_tree is not None and column_tree is not None
-    table = to_host(as_observations(X, gaps=has_trees, remedy=", or pass both trees"))
+    table = to_host(as_observations(off_gpu(X, "X"), gaps=has_trees, remedy=", or pass both trees"))
     n_rows, n_columns = table.shape
     n_bins = min(n_rows, as_count(max_rows, "max_rows"))
     frame: Any = X

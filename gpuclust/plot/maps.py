@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_observations, on_callers_device
+from gpuclust._inputs import as_observations, off_gpu, on_callers_device
 from gpuclust._labels import Grouping, as_grouping
 from gpuclust._measures import MetricChoice, naming_bad_pairs, numpy_seconds
 from gpuclust.hierarchy._request import read_source
@@ -137,7 +137,7 @@ def cluster_map(
         Where to draw. By default in a new pyplot figure.
     """
     given = points.points if isinstance(points, Projection) else points
-    xy = to_host(as_observations(given, "points"))
+    xy = to_host(as_observations(off_gpu(given, "points"), "points"))
     if xy.shape[1] != 2:
         raise ValueError(f"points must have 2 columns, but has {xy.shape[1]}. Pass project(X).")
     grouping = as_grouping(labels, len(xy))

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_count, as_floats
+from gpuclust._inputs import as_count, as_floats, off_gpu
 from gpuclust._labels import as_grouping
 from gpuclust._text import counted
 from gpuclust.partition._centres import members_of
@@ -194,7 +194,7 @@ def column_shares(
 
 
 def read_scores(scores: Any, name: str, lowest: float = 0) -> HostArray:
-    values = to_host(as_floats(scores, name))
+    values = to_host(as_floats(off_gpu(scores, name), name))
     if values.ndim != 1 or not len(values):
         raise ValueError(f"{name} must be a list of numbers, but has shape {values.shape}.")
     if (is_outside := (values < lowest - 1e-6) | (values > 1 + 1e-6)).any():

@@ -5,7 +5,7 @@ import math
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._inputs import as_observations
+from gpuclust._inputs import as_observations, off_gpu
 from gpuclust._labels import Grouping, as_grouping, require_rivals
 from gpuclust.distance import cdist
 from gpuclust.partition._centres import order_by_label
@@ -83,7 +83,7 @@ class Scatter:
 
 
 def read_scatter(X: ArrayLike, labels: ArrayLike) -> Scatter:
-    table = to_host(as_observations(X))
+    table = to_host(as_observations(off_gpu(X, "X")))
     return Scatter(table, as_grouping(labels, len(table)))
 
 

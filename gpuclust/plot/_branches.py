@@ -10,7 +10,7 @@ from gpuclust.hierarchy._tree import Tree
 from gpuclust.plot._drawing import boxes, corners
 from gpuclust_kernels.aliases import HostArray
 
-STRIP_BINS = 240
+STRIP_BINS, STRIP_BOXES = 240, 2000
 
 
 class Branches(NamedTuple):
@@ -89,8 +89,9 @@ def strip(codes: HostArray, borders: HostArray) -> tuple[HostArray, HostArray]:
     n, n_codes = len(codes), codes.max() + 1
     edges = np.flatnonzero(np.diff(codes, prepend=-1, append=-1))
     if len(edges) > STRIP_BINS:
-        grid = np.linspace(0, n, STRIP_BINS + 1).astype(np.int64)
-        edges = np.union1d(grid, borders) if len(borders) < STRIP_BINS else np.unique(grid)
+        n_bins = min(STRIP_BINS, STRIP_BOXES // n_codes)
+        grid = np.linspace(0, n, n_bins + 1).astype(np.int64)
+        edges = np.union1d(grid, borders) if len(borders) < n_bins else np.unique(grid)
     widths = np.diff(edges)
     bins = np.repeat(np.arange(len(widths)), widths)
     pairs, counts = np.unique(bins * n_codes + codes, return_counts=True)

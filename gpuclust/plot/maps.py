@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from itertools import product
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
@@ -15,6 +16,7 @@ from gpuclust.partition._centres import members_of
 from gpuclust.plot._drawing import (
     BADGE_LETTERS,
     badge,
+    by_color,
     keep_spines,
     legend_entry,
     open_axes,
@@ -145,12 +147,15 @@ def cluster_map(
     ax, size = open_axes(ax), float(np.clip(25 / len(xy) ** 0.27, 1.2, 6))
     style: dict[str, Any] = {"markersize": size, "markeredgewidth": 0, "alpha": 0.7}
     style |= {"rasterized": len(xy) > MOST_VECTOR_POINTS}
+    layers = list(zip(members, colors, map(legend_entry, grouping.names), strict=True))
+    if len(layers) > N_COLORS:
+        alike = by_color(np.array(colors)[grouping.codes])
+        layers = [(np.flatnonzero(chosen), color, "") for color, chosen in alike]
     # Clusters take turns, or the last one drawn would hide those that it overlaps.
-    n_turns = int(np.clip(min(len(xy) // 500, N_COLORS // len(colors)), 1, 8))
-    for turn in range(n_turns):
-        for code, (rows, color) in enumerate(zip(members, colors, strict=True)):
-            label = None if turn else legend_entry(grouping.names[code])
-            ax.plot(*xy[rows[turn::n_turns]].T, "o", color=color, label=label, **style)
+    n_turns = int(np.clip(min(len(xy) // 500, N_COLORS // len(layers)), 1, 8))
+    for turn, (rows, color, label) in product(range(n_turns), layers):
+        x, y = xy[rows[turn::n_turns]].T
+        ax.plot(x, y, "o", color=color, label=None if turn else label, **style)
     name_clusters(ax, xy, grouping, members)
     ax.set_aspect("equal", adjustable="datalim")
     if isinstance(points, Projection):

@@ -20,6 +20,7 @@ from gpuclust.plot._drawing import (
     name_ticks,
     open_axes,
     read_names,
+    size_in_letters,
 )
 from gpuclust.plot.colors import INK, NO_CLUSTER, colors_of
 from gpuclust.validate.choosing import STABLE_OVERLAP, Candidate, ClusterCount
@@ -54,7 +55,7 @@ def k_curve(
     count : ClusterCount, or sequence of Candidate
         What `validate.choose_k` returned, its `table`, or the `candidates` of an analysis.
     score : str, default "silhouette"
-        "silhouette", over the band that one cloud reaches by chance; "stability", with that of
+        "silhouette", over the band that chance reaches; "stability", with that of
         the weakest cluster; "calinski_harabasz", "davies_bouldin" or "variance_explained".
     chosen : int, optional
         The number to mark. By default the one that a `ClusterCount` suggests.
@@ -77,7 +78,7 @@ def k_curve(
     ax = open_axes(ax)
     if score == "silhouette":
         band = np.append(ks, ks[::-1]), np.append(curve("chance"), curve("chance_limit")[::-1])
-        ax.fill(*band, color=NO_CLUSTER, alpha=0.45, linewidth=0, label="one cloud")
+        ax.fill(*band, color=NO_CLUSTER, alpha=0.45, linewidth=0, label="chance")
     if score == "stability":
         ax.plot(ks, curve("least_stability"), color=NO_CLUSTER, label="weakest cluster")
         ax.set_ylim(0, 1.04)
@@ -107,8 +108,9 @@ def silhouettes(widths: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None)
     if np.isnan(values).any():
         raise ValueError(f"widths has no value for row {np.isnan(values).argmax()}. Drop that row.")
     grouping = as_grouping(labels, len(values))
-    k = len(grouping.sizes)
-    gap, shares = min(0.02, 0.2 / k), np.maximum(grouping.sizes / len(values), min(0.04, 0.8 / k))
+    ax, k = open_axes(ax), len(grouping.sizes)
+    thinnest = min(1.5 / size_in_letters(ax)[1], 1.5 / k)  # Room for the cluster's name.
+    gap, shares = min(0.02, 0.2 / k), np.maximum(grouping.sizes / len(values), thinnest)
     tops, bars = np.cumsum(shares + gap) - shares, []
     for top, share, rows in zip(tops, shares, members_of(grouping.codes, k), strict=True):
         n_steps = min(len(rows), 2 + int(STEPS_PER_SILHOUETTE * share))
@@ -116,7 +118,6 @@ def silhouettes(widths: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None)
         ranks = np.linspace(len(rows) - 1, 0, n_steps).round().astype(np.int64)
         edges = np.linspace(top, top + share, n_steps + 1)
         bars.append(boxes(np.zeros(n_steps), np.sort(values[rows])[ranks], edges[:-1], edges[1:]))
-    ax = open_axes(ax)
     colors = np.repeat(colors_of(grouping.names), [len(each) for each in bars])
     draw_shapes(ax, np.concatenate(bars), colors)
     ax.axvline(values.mean(), **GUIDE, label="mean")

@@ -122,9 +122,10 @@ class Sheet:
         draw_shapes(self.ax, wedges, colors[branches.folded()], linewidth=width / 2)
 
     def draw_strip(self, grouping: Grouping, borders: HostArray) -> None:
-        shapes, codes = strip(grouping.codes, borders)
+        palette, color_codes = np.unique(colors_of(grouping.names), return_inverse=True)
+        shapes, codes = strip(color_codes[grouping.codes], borders)
         shapes[..., 1] = self.top * (STRIP_TOP - STRIP_DEPTH * shapes[..., 1])
-        draw_shapes(self.ax, self.turned(shapes), np.array(colors_of(grouping.names))[codes])
+        draw_shapes(self.ax, self.turned(shapes), palette[codes])
 
     def draw_clusters(self, branches: Branches, grouping: Grouping) -> None:
         palette = np.array([*colors_of(grouping.names), INK])

@@ -8,7 +8,7 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator, ScalarFormatter
+from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 
 from gpuclust import plot
 from gpuclust._text import counted
@@ -17,7 +17,7 @@ from gpuclust.partition._centres import members_of
 from gpuclust.plot.colors import INK
 from gpuclust.report.markup import Markup, tag
 from gpuclust.report.svg import POINTS_PER_INCH, to_svg
-from gpuclust.report.tables import MOST_CLUSTERS
+from gpuclust.report.tables import MOST_CLUSTERS, percent
 from gpuclust.validate.choosing import STABLE_OVERLAP
 from gpuclust_kernels.aliases import HostArray
 
@@ -29,7 +29,7 @@ HALF_WIDTH, WIDE = 340, 500
 """In points. A narrow figure fills a phone's screen or half of a page."""
 
 MOST_LEAVES = 250
-MOST_DOTS = 4000
+MOST_DOTS = 5000
 FEWEST_DOTS_PER_CLUSTER = 20
 
 
@@ -54,12 +54,15 @@ def captioned(ax: Axes, title: str, caption: str, grid: str = "") -> Markup:
         if name == grid:
             axis.grid(True, color="#e4e7eb", linewidth=0.6, linestyle="-", alpha=None)
         if isinstance(axis.get_major_formatter(), ScalarFormatter):
-            axis.set_major_formatter("{x:z,g}")
+            is_large = np.abs(axis.get_view_interval()).max() >= 10_000
+            axis.set_major_formatter(
+                EngFormatter(sep="", usetex=False, useMathText=False) if is_large else "{x:zg}"
+            )
         if isinstance(axis.get_major_locator(), MaxNLocator):
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
     # A label that places itself lays out every tick again.
     width, height = ax.bbox.size
-    ax.xaxis.set_label_coords(0.5, -22 / height)
+    ax.xaxis.set_label_coords(0.5, (15 - ax.bbox.y0) / height)
     ax.yaxis.set_label_coords((15 - ax.bbox.x0) / width, 0.5)
     ax.set_title("", y=1)
     for text in ax.findobj(Text):
@@ -74,12 +77,13 @@ def cluster_map(analysis: Analysis) -> Markup:
     shown = rows[thinned(analysis.labels[rows])]
     shares = np.array(analysis.map_shares)
     points = plot.Projection(analysis.coordinates[shown], shares)
-    ax = plot.cluster_map(points, analysis.labels[shown], ax=sheet(WIDE, 340))
+    ax = plot.cluster_map(points, analysis.labels[shown], ax=sheet(WIDE, 340, left=24, bottom=22))
+    ax.set(xticks=[], yticks=[])  # Their numbers would mean nothing to a reader.
     caption = f"Each dot is a row, and similar rows lie close. This shows {shares.sum():.0%} of "
     caption += "the variation between the rows"
     caption += "." if shares.sum() > 0.9 else ", so clusters that overlap here may still differ."
     if len(shown) < len(rows):
-        caption += f" It has a sample of {len(shown):,} rows, with some from each cluster."
+        caption += f" The dots are a sample of {len(shown):,} rows."
     return captioned(ax, "The rows in two dimensions.", caption)
 
 
@@ -111,7 +115,7 @@ def tree(analysis: Analysis) -> Markup | None:
     )
     caption = "Rows join into ever larger groups, and a long stem marks a distinct one. "
     if is_level:
-        caption += f"The dashed line cuts the tree at a height of {height:,.4g}. "
+        caption += "The dashed line is the cut. "
     if analysis.n_moved:
         caption += (
             f"Refinement then moved {counted(analysis.n_moved, 'row')} "
@@ -131,7 +135,7 @@ def curves(analysis: Analysis) -> list[Markup]:
     captions = {
         "silhouette": (
             "Separation.",
-            "The grey band is what slices of one structureless cloud score. "
+            "The grey band is what similar data without groups score by chance. "
             "Real clusters lift the curve above it.",
         ),
         "stability": (
@@ -149,15 +153,15 @@ def curves(analysis: Analysis) -> list[Markup]:
 
 def checks(analysis: Analysis) -> list[Markup]:
     figures, k = [], min(analysis.n_clusters, MOST_CLUSTERS)
-    height = max(200, 50 + 14 * k)
+    height = max(200, 70 + 16 * k)
     rows = ~np.isnan(analysis.silhouettes) & (analysis.labels < k)
     if rows.any():
         widths = analysis.silhouettes[rows]
         ax = plot.silhouettes(widths, analysis.labels[rows], ax=sheet(HALF_WIDTH, height))
         caption = (
             "Near 1 a row sits deep in its cluster, near 0 on a border. "
-            f"{np.mean(widths < 0):.0%} are below 0, and so closer to another cluster. "
-            "The dashed line is the mean."
+            f"Below 0, as in {percent(np.mean(widths < 0))} of the rows, it is closer to another "
+            "cluster. The dashed line is the mean."
         )
         figures.append(captioned(ax, "Silhouettes.", caption, grid="x"))
     if analysis.n_clusters > 1 and not np.isnan(analysis.stability[:k]).all():

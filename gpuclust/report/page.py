@@ -76,10 +76,12 @@ def evidence(analysis: Analysis) -> list[Markup]:
 
 
 def on_count(analysis: Analysis) -> str:
-    k, suggested = analysis.n_clusters, analysis.suggested
-    if suggested in (None, k):
-        return f"The scores favour {counted(k, 'cluster')}."
-    return f"This report has {counted(k, 'cluster')}, while the scores favour {suggested}."
+    k, tried = analysis.n_clusters, [row.k for row in analysis.candidates]
+    among = f"Of {tried[0]} to {tried[-1]} clusters" if len(tried) > 1 else "With so few rows"
+    if not analysis.has_structure:
+        return f"{among}, no number clearly beats chance. This report has {k:,}."
+    other = "" if analysis.suggested == k else f" This report has {k:,}."
+    return f"{among}, the scores favour {analysis.suggested}.{other}"
 
 
 def method(analysis: Analysis) -> list[Markup]:

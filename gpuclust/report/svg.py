@@ -67,10 +67,10 @@ class Writer(RendererBase):
         trans: Transform,
         rgbFace: Any = None,
     ) -> None:
-        """A dot is a stroke of no length with round ends, which takes a dozen bytes."""
+        """A dot is a very short stroke with round ends, which takes a dozen bytes."""
         size = number(2 * marker_trans.transform(marker_path.vertices).max())
         centres = (trans + self.downward).transform(path.vertices).tolist()
-        dots = "".join(f"M{number(x)} {number(y)}h0" for x, y in centres if math.isfinite(x + y))
+        dots = "".join(f"M{number(x)} {number(y)}h.1" for x, y in centres if math.isfinite(x + y))
         self.add_path(
             dots, rgbFace, stroke=to_hex(rgbFace), stroke_width=size, stroke_linecap="round"
         )

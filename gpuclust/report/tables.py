@@ -3,17 +3,20 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterable
+from collections.abc import Sequence
+from dataclasses import replace
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpuclust._text import counted
+from gpuclust.analysis.summary import without_complements
 from gpuclust.plot.colors import colors_of
 from gpuclust.plot.heatmaps import FULL_DEVIATION, diverging, most_telling
 from gpuclust.report.markup import Markup, aside, folded, row_heading, table, tag
 from gpuclust.validate.choosing import HEADINGS, STABLE_OVERLAP
-from gpuclust.validate.profiles import Trait
+from gpuclust.validate.profiles import CLUSTERS_PER_BLOCK, Trait
+from gpuclust_kernels.arrays import spans
 
 if TYPE_CHECKING:
     from gpuclust.analysis import Analysis, ColumnUse
@@ -25,8 +28,8 @@ SHADES = 10
 """On either side of the overall mean."""
 
 SCORE_HEADINGS = {
-    "chance": "one cloud",
-    "chance_limit": "cloud at most",
+    "chance": "by chance",
+    "chance_limit": "chance at most",
     "least_stability": "weakest cluster",
     "calinski_harabasz": "Calinski-Harabasz",
     "davies_bouldin": "Davies-Bouldin",
@@ -53,6 +56,10 @@ def score(value: float, layout: str = "z.2f") -> str:
     return "n/a" if math.isnan(value) else format(value, layout)
 
 
+def sentence(text: str) -> str:
+    return text[:1].upper() + text[1:]
+
+
 def percent(share: float) -> str:
     return "<1%" if 0 < share < 0.005 else ">99%" if 0.995 <= share < 1 else score(share, ".0%")
 
@@ -69,20 +76,23 @@ def shown_at_first(n_lines: int, usual: int) -> int:
 
 def clusters(analysis: Analysis) -> list[Markup]:
     sizes, silhouettes, cards = analysis.sizes, analysis.cluster_silhouettes, []
+    first_row = 1 if analysis.source else 0  # As a spreadsheet counts, or as Python does.
     for cluster, size in enumerate(sizes[:MOST_CLUSTERS].tolist()):
         description, overlap = analysis.profile.descriptions[cluster], analysis.stability[cluster]
         facts = [
             tag("span", tag("b", counted(size, "row")), f" ({percent(size / sizes.sum())})"),
-            tag("span", f"typical: row {analysis.profile.typical_rows[cluster] + 1:,}"),
+            tag("span", f"typical: row {analysis.profile.typical_rows[cluster] + first_row:,}"),
         ]
         if len(sizes) > 1:
             doubt = "doubt" if overlap < STABLE_OVERLAP else None
             facts.append(tag("span", f"silhouette {score(silhouettes[cluster])}"))
             facts.append(tag("span", f"stability {score(overlap)}", class_=doubt))
-        words = tag("p", description[:1].upper() + description[1:]), tag("p", facts, class_="facts")
+        traits = tag("p", sentence(description)) if analysis.profile.traits else None
+        words = traits, tag("p", facts, class_="facts")
         length = bar(size / sizes.max())
         cards.append(tag("li", badge(cluster), tag("div", words), length, class_=f"c{cluster}"))
-    parts = [tag("ol", cards, class_="clusters")]
+    counting = f"The first row of data is row {first_row}."
+    parts = [tag("ol", cards, class_="clusters"), aside(tag("small", counting))]
     if len(rest := sizes[MOST_CLUSTERS:]):
         others = f"{counted(len(rest), 'smaller cluster')} with {counted(rest.sum(), 'row')}"
         parts.append(aside(f"The tables and bars on this page leave out {others}."))
@@ -90,39 +100,54 @@ def clusters(analysis: Analysis) -> list[Markup]:
 
 
 def profile(analysis: Analysis) -> list[Markup]:
-    traits, k = analysis.profile.traits, min(analysis.n_clusters, MOST_CLUSTERS)
-    order = most_telling(analysis.profile)[: MOST_CELLS // (k + 8)]
-    first, rest = np.split(order, [shown_at_first(len(order), TRAITS_AT_FIRST)])
-    described = set(analysis.described)
-
-    def line(trait: Trait) -> Markup:
-        note = " †" if trait.column in described else None
-        texts = ["" if math.isnan(m) else trait.show(m) for m in (trait.overall, *trait.means[:k])]
-        steps = np.clip(np.nan_to_num(trait.deviations[:k]) / FULL_DEVIATION, -1, 1) * SHADES
-        cells = (
-            tag("td", text or "n/a", class_=f"h{SHADES + round(step)}")
-            for text, step in zip(texts[1:], steps.tolist(), strict=True)
-        )
-        return tag("tr", row_heading((trait.name, note)), tag("td", texts[0] or "n/a"), cells)
-
-    def heat_map(places: Iterable[int]) -> Markup:
-        sizes = (tag("td", f"{size:,}") for size in (analysis.sizes.sum(), *analysis.sizes[:k]))
-        rows = [tag("tr", row_heading("rows"), sizes), *(line(traits[p]) for p in sorted(places))]
-        return table(["", "all", *map(badge, range(k))], rows, "heat")
-
-    scale = tag("span", (tag("i", class_=f"h{n}") for n in range(2 * SHADES + 1)), class_="scale")
-    key = f"{FULL_DEVIATION:g} standard deviations below", scale, "above"
+    traits = without_complements(analysis.profile.traits)
+    k = min(analysis.n_clusters, MOST_CLUSTERS)
+    order = most_telling(replace(analysis.profile, traits=traits))[: MOST_CELLS // (k + 8)]
+    first, rest = (
+        [traits[place] for place in np.sort(part)]
+        for part in np.split(order, [shown_at_first(len(order), TRAITS_AT_FIRST)])
+    )
     intro = "Each cluster's means and shares, in the table's own units. "
     intro += "Colours show how far they lie from those of all rows."
-    if len(rest):
+    if rest:
         intro += f" These are the {len(first)} of {len(traits):,} lines that differ most."
-    if described:
+    if analysis.described:
         intro += " Columns marked † only describe the clusters, and did not shape them."
-    parts = [tag("p", intro), tag("p", key, class_="key"), heat_map(first)]
-    if len(rest):
+    scale = tag("span", (tag("i", class_=f"h{n}") for n in range(2 * SHADES + 1)), class_="scale")
+    key = f"{FULL_DEVIATION:g} standard deviations below", scale, "above"
+    parts = [tag("p", intro), tag("p", key, class_="key"), heat_map(analysis, first, k)]
+    if rest:
         which = "other" if len(order) == len(traits) else "next"
-        parts.append(folded(f"The {which} {len(rest):,} lines", heat_map(rest)))
+        parts.append(folded(f"The {which} {len(rest):,} lines", heat_map(analysis, rest, k)))
     return parts
+
+
+def heat_map(analysis: Analysis, traits: list[Trait], k: int) -> Markup:
+    """A long, narrow table is cut in two that stand side by side, and a wide one to fit a page."""
+    if k <= 3 and len(traits) > 12:
+        halves = spans(len(traits), -(-len(traits) // 2))
+        return tag(
+            "div", (heat_block(analysis, traits[h], range(k)) for h in halves), class_="pair"
+        )
+    groups = np.array_split(np.arange(k), -(-k // CLUSTERS_PER_BLOCK))
+    return tag("div", (heat_block(analysis, traits, g.tolist()) for g in groups), class_="stack")
+
+
+def heat_block(analysis: Analysis, traits: list[Trait], shown: Sequence[int]) -> Markup:
+    sizes = analysis.sizes
+    counts = (tag("td", f"{size:,}") for size in (sizes.sum(), *sizes[shown]))
+    rows = [tag("tr", row_heading("rows"), counts)]
+    for trait in traits:
+        means = trait.overall, *trait.means[shown].tolist()
+        overall, *texts = ("n/a" if math.isnan(mean) else trait.show(mean) for mean in means)
+        steps = np.clip(np.nan_to_num(trait.deviations[shown]) / FULL_DEVIATION, -1, 1) * SHADES
+        cells = (
+            tag("td", text, class_=f"h{SHADES + round(step)}")
+            for text, step in zip(texts, steps.tolist(), strict=True)
+        )
+        name = trait.name + " †" * (trait.column in analysis.described)
+        rows.append(tag("tr", row_heading(name), tag("td", overall), cells))
+    return table(["", "all", *map(badge, shown)], rows, "heat")
 
 
 def columns(analysis: Analysis) -> list[Markup]:

@@ -41,10 +41,10 @@ def verdict(analysis: Analysis) -> Markup:
 
 
 def advice(structure: Finding, separation: Finding, stability: Finding) -> str:
-    if structure.grade == "unknown" or stability.grade == "unknown":
-        return "These clusters could not be fully checked, so take them as a description only."
     if stability.grade == "poor":
         return "Do not rely on these clusters as they are: another sample would give other ones."
+    if structure.grade == "unknown" or stability.grade == "unknown":
+        return "These clusters could not be fully checked, so take them as a description only."
     if structure.grade == "poor":
         advice = "These clusters are slices of a continuum rather than natural groups."
     elif separation.grade == "good":
@@ -65,12 +65,14 @@ def structure(analysis: Analysis) -> Finding:
         return Finding(question, "unknown", "Not tested", "This number of clusters was not scored.")
     if row.only_outliers and not analysis.has_structure:
         return Finding(question, "poor", "No", "The cut only splits off a few outlying rows.")
-    evidence = f"Slices of one structureless cloud reach a silhouette of {row.chance_limit:z.2f}."
-    if row.silhouette > row.chance_limit:
-        return Finding(question, "good", "Yes", evidence)
+    evidence = f"Similar data without groups reach a silhouette of {row.chance_limit:z.2f}."
+    if row.silhouette <= row.chance_limit:
+        if analysis.has_structure:
+            evidence += f" With {analysis.suggested} clusters, these data beat chance."
+        return Finding(question, "poor", "No", evidence)
     if analysis.has_structure:
-        evidence += f" With {analysis.suggested} clusters, the data beat it."
-    return Finding(question, "poor", "No", evidence)
+        return Finding(question, "good", "Yes", evidence)
+    return Finding(question, "poor", "Not clearly", f"{evidence} These beat it, but not stably.")
 
 
 def separation(analysis: Analysis) -> Finding:
@@ -92,9 +94,7 @@ def stability(analysis: Analysis) -> Finding:
         return Finding(question, "unknown", "Not tested", "The rows were not resampled.")
     shaky = np.flatnonzero(~(overlaps >= STABLE_OVERLAP))
     if not len(shaky):
-        evidence = (
-            f"Every cluster recurs with an overlap of {overlaps.min():.2f} or more, out of 1."
-        )
+        evidence = f"The least stable cluster still overlaps its match by {overlaps.min():.2f}."
         return Finding(question, "good", "Yes", evidence)
     if len(shaky) == len(overlaps):
         evidence = f"No cluster reaches an overlap of {STABLE_OVERLAP}."

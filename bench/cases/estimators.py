@@ -18,7 +18,7 @@ def same_partition(X: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> Agree
 
 def same_values(X: np.ndarray, ours: np.ndarray, theirs: np.ndarray) -> Agreement:
     error = np.abs(ours - theirs).max()
-    return Agreement(error < 1e-6, f"differ by {error:.1e}")
+    return Agreement(bool(error < 1e-6), f"differ by {error:.1e}")
 
 
 def tree(data: Dataset, target: float, linkage: str, metric: str = "euclidean") -> Case:

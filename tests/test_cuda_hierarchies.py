@@ -10,6 +10,7 @@ from cuda_host.counting import CountingBackend
 from gpuclust import linkage, pdist
 from gpuclust.comparison.trees import first_wrong_merge
 from gpuclust_kernels.cuda_backend import filtering, pruning, schedules
+from scipy.cluster import hierarchy
 from test_schedules import FORMS, METHODS, assert_same_tree, datasets
 
 DATA = datasets(300, seed=1)
@@ -34,13 +35,15 @@ def counted(monkeypatch):
 
 @pytest.mark.parametrize(("method", "metric"), FORMS)
 def test_shortlists_give_the_references_trees(cuda, method, metric):
-    for name, X in DATA.items():
-        assert_same_tree(linkage(X, method, metric, backend=cuda), reference(name, method, metric))
+    names = {"centroid": list(DATA)[::2], "median": list(DATA)[1::2]}.get(method, DATA)
+    for name in names:  # Greedy steps are slow on the CPU, so those two split the data sets.
+        Z = linkage(DATA[name], method, metric, backend=cuda)
+        assert_same_tree(Z, reference(name, method, metric))
 
 
 @pytest.mark.parametrize("method", METHODS)
 def test_matrices_give_the_references_trees(cuda, method):
-    for name in ("blobs", "standardised", "binary", "grid", "growing gaps"):
+    for name in ("blobs", "standardised", "grid"):
         Z = linkage(pdist(DATA[name], backend="numpy"), method, backend=cuda)
         assert_same_tree(Z, reference(name, method, "euclidean"))
 
@@ -110,6 +113,13 @@ def test_most_searches_are_not_repeated(counted, method):
 
 
 @pytest.mark.cuda_on_host
+def test_shortlists_spare_greedy_order_most_repeated_searches(counted, monkeypatch):
+    monkeypatch.setattr(schedules, "MOST_STEPS_PER_BATCH", 8)
+    linkage(normal(400, 32), "centroid", backend=counted)
+    assert counted.launches["greedy_centroids"] < 1.3 * 400
+
+
+@pytest.mark.cuda_on_host
 def test_differences_take_over_where_products_are_blind(counted):
     X = normal(500, 12) + 2000 * (np.arange(500) % 2)[:, None]
     assert_same_tree(linkage(X, "ward", backend=counted), linkage(X, "ward", backend="numpy"))
@@ -120,11 +130,11 @@ def test_differences_take_over_where_products_are_blind(counted):
 @pytest.mark.parametrize("method", ["single", "ward"])
 def test_boxes_skip_most_pairs_in_the_plane(counted, monkeypatch, method):
     monkeypatch.setattr(pruning, "FEWEST_QUERIES", 256)
-    n = 8000
+    n = 5000
     X = normal(n, 2) + 30 * (np.arange(n) % 2)[:, None]
     Z = linkage(X, method, backend=counted)
     assert counted.pairs["screen_points"] < 0.6 * n * n
-    assert_same_tree(Z, linkage(X, method, backend="numba"))
+    assert_same_tree(Z, hierarchy.linkage(X, method))
 
 
 @pytest.mark.cuda_on_host

@@ -43,7 +43,7 @@ class Neighbourhood:
     def __init__(self, gpu: Launcher, source: Heights, n: int) -> None:
         self.gpu, self.source, self.n = gpu, source, n
         self.alive, self.tags = gpu.arange(n), gpu.arange(n)
-        self.heights = gpu.full((n,), 0.0, gpu.xp.float64)
+        self.heights = gpu.zeros((n,), gpu.xp.float64)
         self.partners = gpu.full((n,), GONE, gpu.xp.int64)
 
     @property

@@ -16,6 +16,7 @@ import numpy as np
 
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.cuda_backend.copying import row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import bands
 from gpuclust_kernels.cuda_backend.searching import Scope
@@ -202,7 +203,7 @@ class Filter:
 
     def products(self, rows: Array, columns: Array) -> Array:
         with self.gpu.allocating():
-            return self.gpu.xp.matmul(rows, columns.T)
+            return row_major(self.gpu, self.gpu.xp.matmul(rows, columns.T))
 
     def gathered(self, array: Array, positions: Array) -> Array:
         with self.gpu.allocating():

@@ -15,7 +15,7 @@ from gpuclust_kernels.sources import Matrix, Rows, Source
 if TYPE_CHECKING:
     from gpuclust_kernels.cuda_backend.backend import CudaBackend
 
-BYTES_PER_CLUSTER = 320
+BYTES_PER_CLUSTER = 384
 """Its shortlist, its neighbour, its merge, and its entries in the lists that a search makes."""
 
 

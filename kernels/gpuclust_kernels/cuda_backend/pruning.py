@@ -36,7 +36,10 @@ def pays(sieve: Filter, scope: Scope) -> bool:
 
 def halvings(sample: HostArray, n_tiles: int) -> HostArray:
     """How often to halve each column, so that tiles are about as wide in all of them."""
-    widths, counts = np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0), np.zeros(8, int)
+    widths, counts = (
+        np.ptp(np.quantile(sample, [0.1, 0.9], axis=0), axis=0),
+        np.zeros(sample.shape[1], int),
+    )
     for _ in range(max((n_tiles - 1).bit_length(), 1)):
         widest = widths.argmax()
         widths[widest] /= 2
@@ -81,7 +84,7 @@ def plan(sieve: Filter, points: Points, scope: Scope, caps: Caps) -> tuple[Scope
 
     def marks(band: slice) -> Array:
         n_tiles = groups_of(band.stop - band.start, TILE.queries)
-        bits = gpu.full((n_tiles, groups_of(n_boxes, 32)), 0, xp.int32)
+        bits = gpu.zeros((n_tiles, groups_of(n_boxes, 32)), xp.int32)
         arguments = *space, queries, band.start, band.stop, limits, boxes, n_boxes, bits
         gpu.launch_threads(Kernel("mark_tiles", 4, code), n_tiles * n_boxes, *arguments)
         return bits

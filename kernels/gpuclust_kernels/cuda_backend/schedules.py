@@ -70,7 +70,7 @@ def merge_greedily(c: Clusters, merges: Merges, progress: Progress) -> None:
 
     state = gpu.upload(np.array([done, False, int(c.alive[0]), GONE], np.int64))
     reports = gpu.empty((gpu.busy_blocks, WORDS_PER_REPORT), xp.int64)
-    n_reports = gpu.full((1,), 0, xp.int32)
+    n_reports = gpu.zeros((1,), xp.int32)
     kernel = c.stepping.kernel._replace(code=GREEDY_CODE + c.stepping.kernel.code)
     while done < c.n - 1:
         n_blocks = min(groups_of(c.n_alive, THREADS), gpu.busy_blocks)
@@ -95,7 +95,7 @@ def span_by_boruvka(rows: Neighbourhood, progress: Progress) -> Merges:
     """Join each group of rows to its nearest one, until a minimum spanning tree is left."""
     gpu, xp, n = rows.gpu, rows.gpu.xp, rows.n
     lower, higher = (gpu.full((n,), GONE, xp.int64) for _ in range(2))
-    edges, n_groups = Merges(lower, higher, gpu.full((n,), 0.0, xp.float64)), n
+    edges, n_groups = Merges(lower, higher, gpu.zeros((n,), xp.float64)), n
 
     def run(name: str, *arguments: Array) -> None:
         gpu.launch_threads(

@@ -38,10 +38,12 @@ class ShortlistClusters(Clusters):
         self.code = centroid_code(job.linkage)
         exact = Kernel("nearest_centroids", self.itemsize, self.code)
         super().__init__(gpu, Heights(exact, self.arguments, 2 * rows.n_columns), n)
-        self.stepping = self.source._replace(kernel=self.kernel("greedy_centroids"))
 
-        self.lists = gpu.full((n, LENGTH), GONE, xp.int32)
-        self.floors = gpu.full((n,), 0.0, xp.float64)
+        self.floors = gpu.zeros((n,), xp.float64)
+        candidates = gpu.full((n, LENGTH), GONE, xp.int32)
+        self.lists = candidates, gpu.empty((n, LENGTH), xp.float64), self.floors
+        stepping = self.kernel("greedy_centroids"), (*self.arguments, *self.lists)
+        self.stepping = Heights(*stepping, self.source.n_columns)
         self.successors = gpu.arange(n)
         self.absorbed = gpu.full((n,), GONE, xp.int64)  # Whose list a cluster has yet to take in.
         self.size_range = gpu.upload(np.array([job.sizes.min(), job.sizes.sum()]))
@@ -102,7 +104,7 @@ class ShortlistClusters(Clusters):
             self.kernel("rank_candidates"),
             queries.shape[0] * LANES,
             *(*self.arguments, queries, queries.shape[0], candidates, bounds, self.unit),
-            *(self.tags, self.successors, self.absorbed, self.lists, self.floors),
+            *(self.tags, self.successors, self.absorbed, *self.lists),
             *(self.heights, self.partners),
         )
 

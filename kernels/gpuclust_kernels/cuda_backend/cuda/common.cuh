@@ -5,7 +5,8 @@ using int64 = long long;
 #define DEVICE __device__ __forceinline__
 #define UNROLLED _Pragma("unroll")
 // Asking for one resident block stops the assembler from spilling registers to fit more.
-#define KERNEL extern "C" __global__ void __launch_bounds__(THREADS, 1)
+#define KERNEL RESIDENT_KERNEL(1)
+#define RESIDENT_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(THREADS, blocks)
 
 DEVICE double infinity() { return __longlong_as_double(0x7FF0000000000000LL); }
 DEVICE double not_a_number() { return __longlong_as_double(0x7FF8000000000000LL); }

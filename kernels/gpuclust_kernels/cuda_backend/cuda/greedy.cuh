@@ -17,6 +17,10 @@
 // The words of `state`. The query is GONE once there is nothing to do.
 enum { DONE, NOT_FINITE, QUERY, ABSORBED };
 
+DEVICE bool is_older(const int64* ages, int64 cluster, int64 than) {
+    return ages[cluster] != GONE && ages[cluster] < ages[than];
+}
+
 DEVICE Edge edge_from(int64 owner, const Neighbour& neighbour) {
     if (neighbour.partner == GONE) return {NO_KEY, 0, GONE};
     return {tie_key(neighbour.height), packed_ends(owner, neighbour.partner), owner};
@@ -31,7 +35,7 @@ struct Findings {
         if (other.first.precedes(first)) first = other.first;
     }
 
-    // Reports pass between blocks of one launch, so they must bypass each processor's cache.
+    // What passes between blocks of one launch must bypass each processor's own cache.
     DEVICE void write(volatile int64* report) const {
         report[0] = __double_as_longlong(nearest.height), report[1] = nearest.partner;
         report[2] = first.key, report[3] = first.ends, report[4] = first.owner;
@@ -55,10 +59,12 @@ DEVICE bool report(const Findings& findings, int64* reports, int* n_reports, int
     return is_last;
 }
 
-// `measure_tile(tile, is_wanted)` gives each thread its height from the query, and `merge(a, b)` is
-// called by every thread of the last block. `a` is GONE if this step merges nothing.
-template <class MeasureTile, class Merge>
-DEVICE void merge_greedily(GREEDY_PARAMETERS, MeasureTile measure_tile, Merge merge) {
+// `measure_tile(tile, is_wanted)` gives each thread its height from the query. `replacement(owner)`
+// gives the new nearest of a cluster whose partner has merged, if that is known without a search.
+// `merge(a, b)` is called by every thread of the last block; `a` is GONE if nothing merges.
+template <class MeasureTile, class Replacement, class Merge>
+DEVICE void merge_greedily(GREEDY_PARAMETERS, MeasureTile measure_tile, Replacement replacement,
+                           Merge merge) {
     __shared__ int64 merged[2];
     const int64 query = state[QUERY];
     if (query == GONE) return;
@@ -69,11 +75,20 @@ DEVICE void merge_greedily(GREEDY_PARAMETERS, MeasureTile measure_tile, Merge me
     for (; tile.targets.first < n_alive; tile.targets.first += n_blocks * THREADS) {
         const int64 target = tile.targets.row(tile.target(0)), age = ages[target];
         const bool is_other = tile.holds(0, 0) && age != GONE && target != query;
-        const bool is_older = is_other && age < ages[query];
-        const Neighbour stored = {heights[target], is_other ? partners[target] : GONE};
-        const Neighbour found = {measure_tile(tile, is_older), is_older ? target : GONE};
-        if (is_older && !(found.height < infinity())) state[NOT_FINITE] = 1;
-        own.take_in({found, edge_from(target, stored)});
+        const bool is_wanted = is_other && age < ages[query];
+        Neighbour stored = {infinity(), GONE};
+        if (is_other) stored = {heights[target], partners[target]};
+        if (stored.partner != GONE && !is_older(ages, stored.partner, target)) {
+            if (const Neighbour next = replacement(target); next.partner != GONE) {
+                stored = next;
+                heights[target] = next.height, partners[target] = next.partner;
+                __threadfence();
+            }
+        }
+        own.take_in({nothing.nearest, edge_from(target, stored)});
+        const Neighbour found = {measure_tile(tile, is_wanted), is_wanted ? target : GONE};
+        if (is_wanted && !(found.height < infinity())) state[NOT_FINITE] = 1;
+        own.nearest.take_in(found);
     }
     if (!report(first_of_threads<THREADS>(own), reports, n_reports, n_blocks)) return;
 
@@ -85,12 +100,14 @@ DEVICE void merge_greedily(GREEDY_PARAMETERS, MeasureTile measure_tile, Merge me
     if (threadIdx.x == 0) {
         heights[query] = own.nearest.height, partners[query] = own.nearest.partner;
         own.take_in({nothing.nearest, edge_from(query, own.nearest)});
-        const int64 owner = own.first.owner, partner = owner == GONE ? GONE : partners[owner];
+        const int64 owner = own.first.owner;
+        const int64 partner = owner == GONE ? GONE : ((volatile int64*)partners)[owner];
         int64 a = GONE, b = owner;
-        if (partner != GONE && ages[partner] != GONE && ages[partner] < ages[owner]) {
+        if (partner != GONE && is_older(ages, partner, owner)) {
             const int64 turn = state[DONE]++;
             a = lesser(owner, partner), b = owner + partner - a;
-            lower[turn] = a, higher[turn] = b, merge_heights[turn] = heights[owner];
+            lower[turn] = a, higher[turn] = b;
+            merge_heights[turn] = ((volatile double*)heights)[owner];
             ages[a] = GONE, ages[b] = n_merges + 1 + turn;
         }
         merged[0] = a, merged[1] = b;

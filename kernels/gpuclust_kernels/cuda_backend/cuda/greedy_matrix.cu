@@ -16,7 +16,8 @@ KERNEL greedy_matrix(real* matrix, int64 n, double* sizes, GREEDY_PARAMETERS) {
                                           merge_heights[turn], sizes[a], sizes[b], sizes[other]);
         return matrix[b * n + other] = matrix[other * n + b] = height;
     };
-    merge_greedily(GREEDY_ARGUMENTS, measure_tile, [&](int64, int64) {
+    const auto no_list = [](int64) { return Neighbour{infinity(), GONE}; };
+    merge_greedily(GREEDY_ARGUMENTS, measure_tile, no_list, [&](int64, int64) {
         if (threadIdx.x == 0 && a != GONE) sizes[b] += sizes[a];
     });
 }

@@ -15,7 +15,7 @@ static_assert(LANES == 2 * LENGTH, "A query has a thread for each place in two l
 KERNEL rank_candidates(CENTROID_PARAMETERS, const int64* queries, int64 n_queries,
                        const int* screened, const float* bounds, const double* unit,
                        const int64* tags, const int64* successors, int64* absorbed, int* lists,
-                       double* floors, double* heights, int64* partners) {
+                       double* list_heights, double* floors, double* heights, int64* partners) {
     __shared__ int64 all_candidates[THREADS];
     __shared__ Neighbour all_found[THREADS], all_ranked[THREADS];
     const int lane = threadIdx.x % LANES, first_lane = threadIdx.x - lane;
@@ -56,7 +56,10 @@ KERNEL rank_candidates(CENTROID_PARAMETERS, const int64* queries, int64 n_querie
     __syncthreads();
 
     if (query == GONE) return;
-    if (rank < LENGTH) lists[query * LENGTH + rank] = candidate;
+    if (rank < LENGTH) {
+        lists[query * LENGTH + rank] = candidate;
+        list_heights[query * LENGTH + rank] = own.height;
+    }
     if (lane) return;
     const Neighbour best = all_ranked[first_lane], dropped = all_ranked[first_lane + LENGTH];
     const double outside =

@@ -21,7 +21,7 @@ PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
 
 @pytest.fixture(autouse=True)
 def brief_checks(monkeypatch):
-    monkeypatch.setattr(checking, "N_CLOUDS", 4)
+    monkeypatch.setattr(checking, "N_CLOUDS", 8)
     monkeypatch.setattr(checking, "N_RESAMPLES", 4)
 
 
@@ -42,7 +42,9 @@ def survey(n=80, gaps=0.05, seed=0):
     """Answers with many ties, and two categories."""
     rng = np.random.default_rng(seed)
     table = pd.DataFrame(rng.integers(1, 5, (n, 4)), columns=list("abcd"))
-    table = table.assign(colour=rng.choice(["red", "green", "blue"], n), e=rng.choice(["y", "n"], n))
+    table = table.assign(
+        colour=rng.choice(["red", "green", "blue"], n), e=rng.choice(["y", "n"], n)
+    )
     return table.mask(rng.random(table.shape) < gaps)
 
 
@@ -100,8 +102,8 @@ def test_numbers_are_standardised_cut_by_ward_and_refined_by_k_means(name):
 
 @pytest.mark.parametrize("name", ["numpy", "numba"])
 def test_mixed_tables_get_ward_on_the_root_of_gower(name):
-    table = survey(60, gaps=0).assign(x=np.random.default_rng(1).random(60))
-    found, parts = analyze(table, 8, backend=name), naive_gower(table, table)
+    table = survey(90, gaps=0).assign(x=np.random.default_rng(1).random(90)).drop(columns="e")
+    found, parts = analyze(table, 7, backend=name), naive_gower(table, table)
     Z = hierarchy.linkage(squareform(np.sqrt(parts.mean(axis=0))), "ward")
     assert_allclose(found.tree[:, 2], Z[:, 2])
     assert found.n_moved > 0
@@ -206,6 +208,11 @@ def test_says_when_the_clusters_merely_repeat_columns():
     assert "merely repeat 'urban'," in str(analyze(table, 2, describe="owner").warnings)
     apart = table[list("xyz")].assign(x=table.x + 50 * table.urban)
     assert "merely repeat 'x'," in str(analyze(apart, 2, scale="none").warnings)
+
+
+def test_says_when_categories_outweigh_the_numbers():
+    found = analyze(PENGUINS, 8, describe="species")
+    assert "mainly sort the rows by 'island', 'sex'" in str(found.warnings)
 
 
 def test_described_columns_are_profiled_but_not_used():

@@ -46,7 +46,11 @@ def beside_a_number(name, cells):
         ("year", 2007 + np.arange(N) % 3, "date"),
         ("month", SEASON.strftime("%b"), "date"),
         ("why", [" ".join(rng.choice(WORDS, 6)) for _ in range(N)], "free text"),
-        ("Comments", ["Not enough blood for isotopes.", "No blood was taken.", None] * 40, "free text"),
+        (
+            "Comments",
+            ["Not enough blood for isotopes.", "No blood was taken.", None] * 40,
+            "free text",
+        ),
         ("stage", ["Adult, 1 Egg Stage", None] * 60, "constant"),
         ("blank", [None] * N, "empty"),
         ("rare", np.where(np.arange(N) % 3, np.nan, rng.random(N)), "mostly empty"),

@@ -28,7 +28,7 @@ from gpuclust.validate.resampling import Resamples
 from gpuclust_kernels.aliases import HostArray, Progress
 
 JUDGED_ROWS = 5000
-N_CLOUDS = 12
+N_CLOUDS = 24
 N_RESAMPLES = 12
 DRAWS = {True: 3000, False: 1000}
 """The most draws in a resample, with refinement and without, where all of them need a tree."""
@@ -37,7 +37,7 @@ USUAL_MOST, WIDER_MOST = 10, 25
 MOST_JUDGED_CLUSTERS = 100
 ROWS_PER_CLUSTER = 15
 
-FOR_CATEGORIES = Standard("a table with each column shuffled", 1 / 3, STABLE_OVERLAP)
+FOR_CATEGORIES = Standard("a table with each column shuffled", 1 / 4, STABLE_OVERLAP)
 """Silhouettes rise until each combination of categories is a cluster, so more must earn it."""
 
 
@@ -121,7 +121,7 @@ class Checks:
         else:
             makers = _clouds.cloud_makers(body, n_rows, random)
         # Clouds much smaller than the table vary more than it would, so fewer of them suffice.
-        count = N_CLOUDS // len(makers) if len(body) > 4 * n_rows else N_CLOUDS
+        count = N_CLOUDS // len(makers) // (2 if len(body) > 4 * n_rows else 1)
         least_share = (min_size - 0.5) / len(self.part)
         return _clouds.chance_silhouettes(makers, most, least_share, count, progress)
 

@@ -1,7 +1,7 @@
 """Choose the method, build the tree of the rows, and turn a cut of it into clusters."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -28,7 +28,7 @@ MOST_ROWS = 250_000
 FEW_COLUMNS = 8
 ADVISED_TREE_SIZE = 50_000
 MEDOID_ROWS = 1000
-MEDOID_PASSES = 40
+USUAL_PASSES = 40
 
 
 def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
@@ -54,7 +54,7 @@ def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
                 raise ValueError(f"{options.flag(option)} needs a tree, and kleaders builds none.")
         log.chose("method", "k-leaders", AS_ASKED)
         n_pairs = 100 * n if space_of or prepared.metric in METRICS_WITH_CENTRES else n * n
-        n_pairs *= MEDOID_PASSES
+        n_pairs *= USUAL_PASSES
     else:
         default = "it favours compact clusters" if suits_ward else "it suits any distance"
         log.chose(
@@ -185,47 +185,58 @@ def find_clusters(
 ) -> Clusters:
     """Cut into k clusters, or else at the threshold."""
     partition, branches = None, np.empty(0, np.int64)
-    run = partial(kleaders, backend=procedure.backend.name, progress=progress)
     if hierarchy is None:
         assert k is not None
-        is_mixed = procedure.space_of is not None and procedure.metric != "euclidean"
-        size = max(MEDOID_ROWS, 10 * k) if is_mixed else len(procedure)
-        rows = procedure.sample(size, np.random.default_rng(procedure.seed))
-        try:
-            partition = run(
-                procedure.take(rows).data, k, metric=procedure.metric, random_state=procedure.seed
-            )
-        except TooFewDistinctRowsError as error:
-            raise too_many(k, error.n_distinct, options) from None
-        labels = procedure.extend(rows, partition.labels) if is_mixed else partition.labels
-        if is_mixed:
-            start = f"Start from the medoids of {len(rows):,} rows, then refine on all"
-            log.chose("method", start, "medoids take quadratic time")
+        labels, partition = find_leaders(procedure, k, options, log, progress)
     else:
         if k is not None and k > hierarchy.n_distinct:
             raise too_many(k, hierarchy.n_distinct, options)
         branches = cut(hierarchy.tree, k, height=options.threshold)
-        if procedure.space_of is not None and procedure.metric == "euclidean":
-            means = cluster_means(procedure.data[hierarchy.leaves], branches)
-            labels = run(
-                procedure.data, len(means), init=means, tol=0, max_iter=MOST_ITERATIONS
-            ).labels
-        else:
-            labels = procedure.extend(hierarchy.leaves, branches)
+        labels = grow_branches(procedure, hierarchy.leaves, branches, options, progress)
         if procedure.space_of is not None:
             moved = counted(int(np.sum(labels[hierarchy.leaves] != branches)), "row")
             reason = f"a tree cannot undo a merge; this moved {moved}"
             log.chose("method", "Refine the cut by k-leaders", reason)
     _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
     numbering = np.argsort(np.lexsort([firsts, -sizes]))
-    if partition is not None:
-        partition = replace(partition, labels=partition.labels[:0])
     return Clusters(numbering[labels], numbering[branches], partition, numbering)
 
 
-def cluster_means(X: HostArray, labels: HostArray) -> HostArray:
-    sums = np.transpose([np.bincount(labels, column) for column in (X - X[0]).T])
-    return X[0] + sums / np.bincount(labels)[:, None]
+def find_leaders(
+    procedure: Procedure, k: int, options: Options, log: Log, progress: ProgressChoice
+) -> tuple[HostArray, LeaderPartition]:
+    """Where `kleaders` would need medoids though there are means, it only makes the start."""
+    is_start = procedure.space_of is not None and procedure.metric != "euclidean"
+    size = max(MEDOID_ROWS, 10 * k) if is_start else len(procedure)
+    rows = procedure.sample(size, np.random.default_rng(procedure.seed))
+    run = partial(kleaders, metric=procedure.metric, random_state=procedure.seed, progress=progress)
+    try:
+        found = run(procedure.take(rows).data, k, backend=procedure.backend.name)
+    except TooFewDistinctRowsError as error:
+        raise too_many(k, error.n_distinct, options) from None
+    if not is_start:
+        return found.labels, found
+    start = f"Start from the medoids of {len(rows):,} rows, then move to the means of all"
+    log.chose("method", start, "medoids take quadratic time")
+    return procedure.extend(rows, found.labels), found
+
+
+def grow_branches(
+    procedure: Procedure,
+    leaves: HostArray,
+    branches: HostArray,
+    options: Options,
+    progress: ProgressChoice,
+) -> HostArray:
+    """Complete numbers go to `kleaders`, which is exact at any scale and can use every backend."""
+    if procedure.space_of is None or procedure.metric != "euclidean":
+        return procedure.extend(leaves, branches)
+    X = procedure.data
+    sums = np.transpose([np.bincount(branches, column) for column in (X[leaves] - X[0]).T])
+    means = X[0] + sums / np.bincount(branches)[:, None]
+    backend = choose_backend(options.backend, USUAL_PASSES * len(X) * len(means), X.shape[1])
+    run = partial(kleaders, tol=0, max_iter=MOST_ITERATIONS, backend=backend, progress=progress)
+    return run(X, len(means), init=means).labels
 
 
 def too_many(k: int, n_distinct: int, options: Options) -> ValueError:

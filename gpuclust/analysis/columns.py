@@ -104,6 +104,9 @@ def choose_columns(sheet: Sheet, options: Options, log: Log) -> Roles:
         for name, column in columns.items()
         if name not in left_out
     ]
+    if same_unit and any(each.type == "numeric" for each in variables if each.name in alike):
+        faint = set(alike) - set(types)  # Pixels that happen to be only 0 and 1.
+        variables = [replace(v, type="numeric") if v.name in faint else v for v in variables]
     if options.metric not in FOR_CATEGORIES:
         described |= unmeasurable(variables, described, named, options, log)
     used = [variable for variable in variables if variable.name not in described]

@@ -22,6 +22,7 @@ from gpuclust_kernels.formulas.catalogue import METRICS
 
 EXACT_SHARES = ("euclidean", "sqeuclidean", "cityblock", "gower")
 REPEATED = 0.95
+PURE = 0.9
 LITTLE_EXPLAINED = 0.15
 DOMINANT_SHARE = 0.5
 SUSPECTS = 5
@@ -36,9 +37,7 @@ def profile_of(sheet: Sheet, prepared: Prepared, labels: HostArray, options: Opt
         column = replace(column, cells=column.cells[prepared.rows])
         if variable.type == "ordinal" and variable.is_text:
             types.append(variable.feature.labels)
-        elif variable.type in ("numeric", "ordinal") or (
-            prepared.roles.same_unit and not variable.is_text
-        ):
+        elif variable.type in ("numeric", "ordinal"):
             types.append("numeric")
         else:
             column = as_labels(column)
@@ -128,7 +127,21 @@ def warn_of_repeats(
                 f"The clusters repeat {quoted}, though the other columns differ between them too "
                 f"({rest:.0%} explained). {advice}"
             )
+        else:
+            break
         return
+    warn_of_sorting(uses, options, log)
+
+
+def warn_of_sorting(uses: list[ColumnUse], options: Options, log: Log) -> None:
+    """A category differs wholly or not at all, which lets it outweigh columns of numbers."""
+    pure = [use for use in uses if use.type != "numeric" and use.explained >= PURE]
+    if any(use.type == "numeric" for use in uses) and sum(use.share for use in pure) > 1 / 3:
+        names = [use.name for use in pure]
+        log.warnings.append(
+            f"The clusters mainly sort the rows by {listed(list(map(repr, names)))}. To let the "
+            f"numbers decide, pass {options.flag('describe', names)}."
+        )
 
 
 def levels_of(column: HostArray, use: ColumnUse, labels: HostArray) -> HostArray:

@@ -112,15 +112,14 @@ def share_lines(analysis: Analysis) -> list[str]:
     by_share: dict[str, list[str]] = {}
     for use in sorted(analysis.columns, key=lambda use: -round(use.share, 3)):
         by_share.setdefault(f"{use.share:.1%}", []).append(use.name)
-    limit = MOST_SHARES if len(analysis.columns) <= MOST_SHARES else 3
+    is_wide = len(analysis.columns) > MOST_SHARES
     parts = [
-        f"{listed(names, limit)} {share}" + " each" * (len(names) > 1)
+        f"{listed(names, 3 if is_wide else MOST_SHARES)} {share}" + " each" * (len(names) > 1)
         for share, names in by_share.items()
     ]
-    rest = "; and smaller ones" * (len(parts) > MOST_SHARES)
-    return [wrapped(f"Share of the distance: {'; '.join(parts[:MOST_SHARES])}{rest}.")] * bool(
-        parts
-    )
+    if is_wide and len(parts) > 5:
+        parts[5:] = ["the others less"]
+    return [wrapped(f"Share of the distance: {'; '.join(parts)}.")] if parts else []
 
 
 def as_data(analysis: Analysis) -> dict[str, Any]:

@@ -75,6 +75,7 @@ def test_the_example_gives_the_species():
     assert "repeat 'species'" in found.warnings[0]
     assert list(dict.fromkeys(choice.step for choice in found.choices)) == list(STEPS)
     assert_array_equal(found.labels[found.profile.typical_rows], [0, 1, 2])
+    assert_array_equal(pickle.loads(pickle.dumps(found)).predict(PENGUINS), found.labels)
     for frame in table, pl.read_csv(PENGUINS):
         assert_array_equal(analyze(frame, 3).labels, found.labels)
         assert_array_equal(found.predict(frame), found.labels)
@@ -270,6 +271,12 @@ def test_samples_are_named_and_every_row_is_clustered(monkeypatch):
     assert (len(found.tree_rows), np.count_nonzero(~np.isnan(found.silhouettes))) == (100, 200)
     assert "200 for the silhouettes" in found.notes[0]
     assert any("100 random rows" in choice.choice for choice in found.choices)
+
+
+def test_long_steps_report_their_progress():
+    calls = []
+    analyze(survey(), 2, progress=lambda done, total: calls.append(done / total))
+    assert 0 <= min(calls) < max(calls) == 1
 
 
 def test_too_many_rows_are_refused_with_a_route(monkeypatch):

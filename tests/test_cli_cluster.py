@@ -1,6 +1,7 @@
 import csv
+import json
 import os
-import signal
+import shlex
 import subprocess
 import sys
 from pathlib import Path
@@ -10,6 +11,7 @@ import pytest
 from scipy.cluster import hierarchy
 from sklearn.metrics import adjusted_rand_score
 
+from gpuclust.analysis import checking
 from gpuclust.cli import main
 
 PENGUINS = Path(__file__).parents[1] / "examples" / "penguins.csv"
@@ -20,7 +22,8 @@ SMALL = "name,x,y\na,1.5,10\nb,2.5,30\nc,11.5,1000\nd,12.5,1400\n"
 def cluster(tmp_path, monkeypatch, capsys):
     """Run the command on some text as in.csv, and return the exit code and what it printed."""
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setenv("GPUCLUST_BACKEND", "numpy")
+    monkeypatch.setattr(checking, "N_CLOUDS", 4)
+    monkeypatch.setattr(checking, "N_RESAMPLES", 3)
 
     def run(text, *options):
         Path("in.csv").write_bytes(text if isinstance(text, bytes) else text.encode())
@@ -30,8 +33,8 @@ def cluster(tmp_path, monkeypatch, capsys):
     return run
 
 
-def written():
-    with Path("out.csv").open(newline="") as file:
+def written(path="out.csv"):
+    with Path(path).open(newline="") as file:
         return list(csv.DictReader(file))
 
 
@@ -40,17 +43,19 @@ def as_csv(X):
     return "".join(",".join(map(str, row)) + "\n" for row in rows)
 
 
-def test_prints_sizes_and_means_in_original_units(cluster):
+def test_prints_the_choices_and_the_means_in_original_units(cluster):
     code, out, err = cluster(SMALL)
-    table = [line.split() for line in out.split("\n\n")[2].splitlines()]
+    lines = [line.split() for line in out.splitlines()]
+    start = lines.index(["cluster", "all", "0", "1"])
     assert (code, err) == (0, "")
-    assert table == [
-        ["cluster", "all", "0", "1"],
+    assert lines[start + 1 : start + 4] == [
         ["x", "7.0", "2.0", "12.0"],
         ["y", "610", "20", "1200"],
         ["rows", "4", "2", "2"],
     ]
-    assert "Left out (text): name." in out
+    assert ["cluster", "rows", "stability", "silhouette"] in lines
+    assert "Left out (identifier): name." in out
+    assert "Share of the distance: x, y 50.0% each." in out
 
 
 @pytest.mark.parametrize("method", ["ward", "single", "average", "centroid"])
@@ -58,31 +63,56 @@ def test_standardises_all_but_binary_columns_and_drops_constant_ones(cluster, me
     rng = np.random.default_rng(0)
     smooth, binary = rng.normal(50, [1, 1000], size=(80, 2)), rng.random((80, 1)) < 0.2
     text = as_csv(np.hstack([smooth, binary, np.full((80, 1), 7)]))
-    _, out, _ = cluster(text, "-k", "12", "--method", method)
+    _, out, _ = cluster(text, "-k", "12", "--method", method, "--no-refine")
     X = np.hstack([(smooth - smooth.mean(axis=0)) / smooth.std(axis=0), binary])
     expected = hierarchy.fcluster(hierarchy.linkage(X, method), 12, "maxclust")
     assert adjusted_rand_score(expected, [row["cluster"] for row in written()]) == 1
     assert "Left out (constant): c3." in out
 
 
-@pytest.mark.parametrize(("method", "least"), [("ward", 0.9), ("kleaders", 0.75)])
-def test_the_example_recovers_the_species(cluster, method, least):
-    _, out, _ = cluster(PENGUINS.read_bytes(), "-k", "3", "--ignore", "year", "--method", method)
-    measured = [(row["species"], row["cluster"]) for row in written() if row["cluster"]]
-    assert (len(written()), len(measured)) == (344, 342)
-    assert adjusted_rand_score(*zip(*measured, strict=True)) > least
-    assert "2 rows with gaps: lines 5, 273." in out
+def test_the_example_needs_no_option_and_no_compiler(tmp_path):
+    script = "import sys, gpuclust.cli as c; sys.exit(c.main() or 'numba' in sys.modules)"
+    words = [sys.executable, "-c", script, "cluster", PENGUINS, "-o", tmp_path / "out.csv"]
+    subprocess.run(
+        words, check=True, capture_output=True, env=os.environ | {"GPUCLUST_BACKEND": ""}
+    )
+    rows = written(tmp_path / "out.csv")
+    measured = [(row["species"], row["cluster"]) for row in rows if row["cluster"]]
+    assert (len(rows), len(measured), len(set(measured))) == (344, 342, 3)
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
-def test_output_is_the_input_as_typed(cluster, encoding):
-    def text(*added):
-        rows = 'zip;"é";x', '007;"=1+1\n""b""";1,50', "008; 1/2/03 ;NA", "010;;2e0", "020;d;+90"
-        lines = [row + cell for row, cell in zip(rows, added, strict=True)]
-        return ("\ufeffTitle\r\n\r\n" + "\r\n".join(lines)).encode(encoding)
+def test_json_holds_a_command_that_gives_the_same_again(cluster, capsys):
+    rows = np.random.default_rng(0).integers(1, 6, (30, 3)).tolist()
+    lines = [f"{a},5;{b};{'SML'[c % 3]};{a * b};{c}" for a, b, c in rows]
+    text = "\n".join(['a, in "cm";b;size;-d;it\'s', *lines, "-9;-9;;1;1"])
+    options = ["--types", "size=S<M<L", "--describe", "4", "--ignore", "it's", "--seed", "3"]
+    options += ["--weights", '"a, in ""cm""=2.5"', "--missing-values=-9,99", "--decimal", "comma"]
+    options += ["--measure", "minkowski", "--metric-params", "p=3", "--no-refine", "--centre-rows"]
+    code, out, err = cluster(text, "--json", *options)
+    found = json.loads(out)
+    assert (code, err, found["described"], found["labels"][-1]) == (0, "", ["-d"], None)
+    assert [column["type"] for column in found["columns"]] == ["numeric", "numeric", "ordinal"]
+    assert sum(each["size"] for each in found["clusters"]) == 30
+    assert main([*shlex.split(found["command"])[1:], "--json"]) == 0
+    assert json.loads(capsys.readouterr().out) == found
 
-    cluster(text(*[""] * 5), "--encoding", encoding)
-    assert Path("out.csv").read_bytes() == text(";cluster", ";0", ";", ";0", ";1")
+
+def test_a_file_of_distances_is_cut_at_a_threshold(tmp_path, capsys):
+    (path := tmp_path / "d.csv").write_text(
+        ",a,b,c,d\na,0,1,3,7\nb,1,0,2,6\nc,3,2,0,4\nd,7,6,4,0\n"
+    )
+    assert main(["cluster", str(path)]) == 2
+    assert "--metric precomputed" in capsys.readouterr().err
+    options = "--metric", "precomputed", "--method", "single", "--threshold", "2", "--json"
+    assert main(["cluster", str(path), *options]) == 0
+    assert json.loads(capsys.readouterr().out)["labels"] == [0, 0, 0, 1]
+
+
+def test_a_stray_word_is_named_with_its_line(cluster):
+    code, _, err = cluster(SMALL.replace("30", "thirty"))
+    assert code == 2
+    assert "'y' has 'thirty' in line 3" in err
+    assert "--ignore y or --types y=nominal" in err
 
 
 def test_earlier_clusters_are_kept_but_not_used(cluster):
@@ -104,13 +134,19 @@ def test_choosing_columns(cluster, options):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        (["-k", "5"], "only 4 rows differ"),
+        (["-k", "5"], "there are only 4. Lower -k"),
         (["-k", "0"], "whole number from 1"),
         (["--method", "best"], "invalid choice"),
         (["--columns", "z"], "no column 'z'. The columns are name, x, y"),
-        (["--columns", "name"], "Line 2 has 'a' in the column 'name'"),
-        (["--ignore", "x,y"], "No column holds measurements"),
-        (["--encoding", "runes"], "not a known text encoding"),
+        (["--types", "name=numeric"], "'name' has 'a' in line 2"),
+        (["--types", "x=big"], "a type is one of"),
+        (["--weights", "x=much"], "must be a number"),
+        (["--threshold", "2"], "either -k or --threshold"),
+        (["--metric", "near"], "Unknown metric"),
+        (["--metric-params", "p=3"], "Unexpected argument 'p'"),
+        (["--report", "in.csv"], "is the input file"),
+        (["--report", "out.csv"], "Choose two names"),
+        (["--ignore", "x,y"], "No column is left"),
         (["-o", "./in.csv"], "is the input file"),
         (["-o", "."], "not a regular file"),
         (["-o", "nowhere/out.csv"], "does not exist"),
@@ -151,20 +187,10 @@ def test_control_codes_in_names_do_not_reach_the_terminal(cluster):
     assert r"\x1b[2Jx" in out
 
 
-@pytest.mark.skipif(os.name != "posix", reason="Needs POSIX signals.")
-def test_ctrl_c_is_clean(tmp_path):
-    (tmp_path / "in.csv").write_text(as_csv(np.random.default_rng(0).random((5000, 16))))
-    options = "-k", "3", "-o", "out.csv", "--backend", "numpy", "--method", "centroid"
-    with subprocess.Popen(
-        [sys.executable, "-m", "gpuclust", "cluster", "in.csv", *options],
-        cwd=tmp_path,
-        stdout=subprocess.PIPE,
-        stderr=subprocess.PIPE,
-        # A background job inherits an ignored SIGINT.
-        preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
-    ) as process:
-        assert process.stdout.readline().startswith(b"Using 5,000 rows")
-        process.send_signal(signal.SIGINT)
-        _, err = process.communicate(timeout=30)
-    assert (process.returncode, err.strip()) == (130, b"gpuclust: Interrupted.")
-    assert [file.name for file in tmp_path.iterdir()] == ["in.csv"]
+def test_ctrl_c_is_clean(cluster, monkeypatch):
+    def interrupt(*arguments):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checking.Checks, "judge", interrupt)
+    assert cluster(SMALL) == (130, "", "gpuclust: Interrupted.\n")
+    assert [file.name for file in Path().iterdir()] == ["in.csv"]

@@ -97,13 +97,17 @@ def analyze(
     """
     arguments = dict(locals())
     del arguments["table"], arguments["progress"]
-    return run_analysis(open_table(table), Options(**arguments), progress)
+    reading = None if isinstance(table, Table) else ()
+    return run_analysis(open_table(table), Options(**arguments), progress, reading)
 
 
 def run_analysis(
-    table: Any, options: Options, progress: ProgressChoice = None, reading: Sequence[str] = ()
+    table: Any,
+    options: Options,
+    progress: ProgressChoice = None,
+    reading: Sequence[str] | None = None,
 ) -> Analysis:
-    """`reading` holds the command's words for how the file was read."""
+    """`reading` holds the command's words for how the file was read, if that is known."""
     options, log = options.checked(), Log()
     if options.metric == "precomputed":
         sheet = read_sheet(matrices.as_square(table))
@@ -123,7 +127,9 @@ def run_analysis(
         ) from None
     if not isinstance(table, Table):
         return analysis
-    command = with_names(options, sheet).as_command(str(table.path), reading)
+    command = analysis.command
+    if reading is not None:
+        command = with_names(options, sheet).as_command(str(table.path), reading)
     notes = [*table.notes, *analysis.notes]
     return replace(analysis, source=table.path.name, command=command, notes=notes)
 

@@ -5,6 +5,7 @@ import unicodedata
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from numbers import Integral
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -14,11 +15,13 @@ from gpuclust._inputs import is_frame
 from gpuclust._text import listed
 from gpuclust.analysis.options import as_word
 from gpuclust.tables import Table, read
+from gpuclust.tables._table import Source
 from gpuclust_kernels.aliases import HostArray
 
 
-def by_position(row: int) -> str:
-    return f"row {row}"
+class InMemory(Source):
+    def locate(self, row: int) -> str:
+        return f"row {row}"
 
 
 @dataclass(frozen=True)
@@ -41,7 +44,7 @@ class Sheet:
     has_names: bool = True
     is_array: bool = False
     problems: dict[str, str] = field(default_factory=dict)
-    locate: Callable[[int], str] = by_position
+    locate: Callable[[int], str] = InMemory().locate
 
     @property
     def n_rows(self) -> int:
@@ -121,10 +124,10 @@ def as_from_file(texts: list[Column]) -> tuple[dict[str, Column], dict[str, str]
     """Read text as a file's would be read: with its marks for gaps, and numbers as numbers."""
     if not texts:
         return {}, {}
-    from gpuclust.tables._columns import typed_frame
+    from gpuclust.tables._columns import typed_table
 
-    frame, problems = typed_frame({str(c.name): c.cells for c in texts}, by_position, None)
-    return by_name(read_columns(frame, "table")), problems
+    table = typed_table(Path(), InMemory(), {str(each.name): each.cells for each in texts}, None)
+    return by_name(read_columns(table.frame, "table")), table.problems
 
 
 def as_labels(column: Column) -> Column:

@@ -11,7 +11,7 @@ from gpuclust._inputs import as_count, like_input, on_callers_device
 from gpuclust._labels import as_grouping
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust._text import aligned, counted
+from gpuclust._text import aligned, counted, listed
 from gpuclust.partition._request import read_generator
 from gpuclust.validate import _clouds
 from gpuclust.validate._study import Study, open_study
@@ -26,6 +26,7 @@ DRAWS_PER_RESAMPLE = 1000
 WEAK_SILHOUETTE = 0.25
 STABLE_OVERLAP = 0.75
 SIMILAR_STABILITY = 0.1
+NEARLY_AS_GOOD = 0.95
 
 
 class Candidate(NamedTuple):
@@ -326,6 +327,10 @@ def praise(best: Candidate, table: list[Candidate], min_size: int, standard: Sta
         sentences.append(
             f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but {drawback}."
         )
+    enough = NEARLY_AS_GOOD * standard.merit(best)
+    rivals = [row for row in table if row is not best and not row.only_outliers]
+    if close := [row.k for row in rivals if standard.is_met(row) and standard.merit(row) > enough]:
+        sentences.append(f"Nearly as good: k = {listed(close)}.")
     if best.silhouette < WEAK_SILHOUETTE:
         sentences.append("That is low: the clusters overlap, and skewed columns alone can do this.")
     if (overlap := best.least_stability) < STABLE_OVERLAP:

@@ -17,7 +17,6 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 from gpuclust import kleaders
 from gpuclust._dask import leaders
-from gpuclust._dask.cluster import local_client
 from gpuclust._dask.shards import Shard
 from gpuclust.hierarchy import two_stage
 from gpuclust.partition import TooFewDistinctRowsError
@@ -30,24 +29,6 @@ WEIGHTS = RANDOM.uniform(0.1, 3, N)
 BLOCKS = da.from_array(X, (LENGTHS, (2, 1)))
 
 fit = partial(kleaders, backend="numpy")
-
-
-@pytest.fixture(scope="module")
-def cluster():
-    with local_client(2) as client:
-        yield client
-
-
-@pytest.fixture
-def client(cluster):
-    with dask.config.set(scheduler=cluster):
-        yield cluster
-
-
-@pytest.fixture(autouse=True)
-def threads_by_default():
-    with dask.config.set(scheduler="threads"):
-        yield
 
 
 def assert_same(found, expected):

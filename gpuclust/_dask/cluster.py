@@ -1,10 +1,13 @@
 """Start worker processes on this machine, out of the reach of others."""
 
 import logging
+import os
 from collections.abc import Iterator
 from contextlib import contextmanager
+from importlib.util import find_spec
 from tempfile import TemporaryDirectory
 from typing import Any
+from unittest.mock import patch
 
 import dask
 from distributed import Client, LocalCluster
@@ -12,14 +15,17 @@ from distributed import Client, LocalCluster
 from gpuclust_kernels.memory import free_host_memory
 
 LOOPBACK = "127.0.0.1"
+SERVERS = "scheduler", "worker"
+PATIENCE_SECONDS = 10
 
 
 @contextmanager
 def local_client(n_workers: int, memory_limit: int | None = None) -> Iterator[Any]:
     """Each worker has one thread and `memory_limit` bytes, or else its share of what is free."""
     # Dask's servers always open an HTTP port, so it gets no pages and the same interface.
-    no_pages = {f"distributed.{part}.http.routes": [] for part in ("scheduler", "worker")}
+    no_pages: dict[str, Any] = {f"distributed.{each}.http.routes": [] for each in SERVERS}
     with (
+        patch.dict(os.environ),  # Dask limits its workers' threads in this process's environment.
         TemporaryDirectory(prefix="gpuclust-") as scratch,
         dask.config.set(no_pages | {"temporary-directory": scratch}),
         LocalCluster(
@@ -34,4 +40,24 @@ def local_client(n_workers: int, memory_limit: int | None = None) -> Iterator[An
         ) as cluster,
         Client(cluster) as client,
     ):
+        yield client
+
+
+@contextmanager
+def remote_client(address: str) -> Iterator[Any]:
+    """Join a running cluster, and leave it running."""
+    try:
+        client = Client(address, timeout=PATIENCE_SECONDS)
+    except (OSError, ValueError):
+        raise ValueError(
+            f"No Dask scheduler answers at {address!r}. Give an address such as tcp://HOST:8786."
+        ) from None
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=6 * PATIENCE_SECONDS)
+        except TimeoutError:
+            raise ValueError(f"The scheduler at {address} has no workers. Start some.") from None
+        found = [client.run_on_scheduler(find_spec, "gpuclust")]
+        if not all(found + list(client.run(find_spec, "gpuclust").values())):
+            raise ValueError(f"Install gpuclust on the scheduler at {address} and on its workers.")
         yield client

@@ -53,10 +53,13 @@ class Gauge:
                 yield level, (values - self.low) / self.width, show
 
 
+def profile_table(table: Any, labels: Any, types: Any, names: Sequence[Hashable] | None) -> Profile:
+    return profile_blocks(Blocks.of_table(table, "table").measured(), labels, types, names)
+
+
 def profile_blocks(
-    table: Any, labels: Any, types: Any, names: Sequence[Hashable] | None
+    blocks: Blocks, labels: Any, types: Any = None, names: Sequence[Hashable] | None = None
 ) -> Profile:
-    blocks = Blocks.of_table(table, "table").measured()
     names = column_names(blocks) if names is None else checked_names(names, blocks.meta.shape[1])
     if not blocks.n_rows:
         raise ValueError("table has no rows.")

@@ -7,6 +7,7 @@ from pathlib import Path
 from gpuclust._text import printable
 from gpuclust.analysis.options import shell_words
 from gpuclust.analysis.pipeline import run_analysis
+from gpuclust.cli import folder
 from gpuclust.cli.analysis_options import (
     add_clustering_options,
     add_preparing_options,
@@ -20,17 +21,20 @@ READING_OPTIONS = ("header", "delimiter", "decimal", "encoding", "sheet")
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument
-    add("file", type=Path, metavar="FILE", help="a table with a row for each thing to cluster")
+    add("file", type=Path, metavar="FILE", help="a table, or a folder of Parquet files")
     add("-o", "--output", type=Path, metavar="OUT", help="write the table with a cluster column")
     add("--report", type=Path, metavar="OUT.html", help="write a page with figures")
     add("--json", action="store_true", help="print the result as JSON instead of text")
     add_clustering_options(parser)
     add_preparing_options(parser)
     add_reading_options(parser)
+    folder.add_arguments(parser)
 
 
 def run(arguments: argparse.Namespace) -> int:
     options, output, report = options_from(arguments), arguments.output, arguments.report
+    if folder.applies(arguments):
+        return folder.run(arguments, options, ("report", *READING_OPTIONS))
     if report:
         require_writable(report, arguments.file)
         if output and output.resolve() == report.resolve():

@@ -118,9 +118,9 @@ def profile(
         Names for the columns. By default a frame's own, or else their positions.
     """
     if is_dask(table):
-        from gpuclust._dask.profiles import profile_blocks
+        from gpuclust._dask.profiles import profile_table
 
-        return profile_blocks(table, labels, types, names)
+        return profile_table(table, labels, types, names)
     columns = read_columns(table, "table")
     grouping = as_grouping(labels, len(columns[0].cells))
     if names is not None:

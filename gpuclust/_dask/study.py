@@ -1,0 +1,106 @@
+"""Cluster, describe and label all the rows of a folder of Parquet files."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import dask.array as da
+import dask.dataframe as dd
+import numpy as np
+
+from gpuclust import prepare
+from gpuclust._dask import parquet
+from gpuclust._dask.blocks import Blocks, new_keys, places_of, task
+from gpuclust._dask.parquet import Folder, Piece
+from gpuclust._dask.planning import Plan
+from gpuclust._dask.profiles import profile_blocks
+from gpuclust._text import counted, listed
+from gpuclust.analysis.findings import AS_ASKED, Log
+from gpuclust.analysis.options import Options
+from gpuclust.partition import TooFewDistinctRowsError, kleaders
+from gpuclust.validate import Profile
+from gpuclust_kernels.formulas.preparing import UnusableRowError
+
+
+def as_blocks(pieces: list[Piece], lengths: Sequence[int]) -> Blocks:
+    keys = new_keys(as_blocks, len(pieces))
+    graph = {
+        key: task(key, partial(replace, piece)) for key, piece in zip(keys, pieces, strict=True)
+    }
+    return Blocks(graph, keys, places_of(lengths), None)
+
+
+class Study:
+    """The rows of a folder that have no gaps, on the current Dask cluster."""
+
+    def __init__(self, folder: Folder, plan: Plan, options: Options, log: Log) -> None:
+        self.folder, self.plan, self.options, self.log = folder, plan, options, log
+        sizes = [piece.n_rows for piece in folder.pieces]
+        gaps = as_blocks(folder.pieces, sizes).gather(plan.count_gaps)
+        self.pieces = as_blocks(folder.pieces, np.subtract(sizes, gaps).tolist())
+        n, n_gaps = folder.n_rows, sum(gaps)
+        if not n_gaps:
+            log.chose("units", f"All {n:,} rows", "none has a gap")
+            return
+        if n_gaps == n or (2 * n_gaps > n and options.gaps != "drop"):
+            raise ValueError(
+                f"{n_gaps:,} of {counted(n, 'row')} have a gap in {listed(plan.used)}. Leave out "
+                "such columns with --ignore, or pass --gaps drop to cluster the other rows."
+            )
+        log.chose("units", f"{n - n_gaps:,} of {n:,} rows", "rows that have gaps get no cluster")
+        if n_gaps > n / 10:
+            log.warnings.append(f"{n_gaps / n:.0%} of the rows have gaps, and no cluster.")
+
+    def scaled_rows(self) -> Any:
+        plan, meta = self.plan, np.empty((0, len(self.plan.used)))
+        rows = self.pieces.then(plan.read).as_array(meta)
+        scale = self.options.scale or ("none" if plan.same_unit else "standardise")
+        reason = "the columns seem to share one unit" if plan.same_unit else "their units differ"
+        choice = "None" if scale == "none" else f"{scale.capitalize()} the columns"
+        self.log.chose("scaling", choice, AS_ASKED if self.options.scale else reason)
+        if scale == "none":
+            return rows
+        fit = getattr(prepare, scale)(dd.from_dask_array(rows, plan.used))
+        if fit.unchanged:
+            self.log.chose("scaling", f"Leave {listed(list(fit.unchanged))} unscaled", "binary")
+        return self.pieces.then(partial(plan.read_scaled, fit.centres, fit.scales)).as_array(meta)
+
+    def find_labels(self) -> Any:
+        """Label the rows from 0 for the largest cluster, and keep the labels on the workers."""
+        options, k = self.options, self.options.n_clusters
+        metric, refine = options.metric or "euclidean", options.refine is not False
+        assert k is not None
+        if k > self.pieces.n_rows:
+            raise ValueError(
+                f"-k is {k}, but there are only {self.pieces.n_rows:,} rows. Lower it."
+            )
+        shared: dict[str, Any] = {"random_state": options.random_state, "backend": options.backend}
+        try:
+            fit = kleaders(self.scaled_rows(), k, metric=metric, refine=refine, **shared)
+        except TooFewDistinctRowsError as error:
+            error.name = "-k"
+            raise
+        except UnusableRowError as error:
+            raise ValueError(f"A row {error.problem}. Drop it, or use another metric.") from None
+        method = f"k-leaders under the {metric} distance" + ", refined" * refine
+        self.log.chose("method", method, "it needs only a few passes over the rows")
+        if not fit.converged:
+            self.log.warnings.append(f"k-leaders had not settled after {fit.n_iter} iterations.")
+        labels = fit.labels.astype(np.min_scalar_type(k)).persist()
+        order = np.argsort(-da.bincount(labels, minlength=k).compute(), kind="stable")
+        return labels.map_blocks(order.argsort().take, dtype=np.int64)
+
+    def describe(self, labels: Any) -> Profile:
+        names = self.plan.used + self.plan.described
+        meta = parquet.as_frame(parquet.plain(self.folder.schema.empty_table().select(names)))
+        frames = replace(self.pieces.then(self.plan.read_frame), meta=meta)
+        return profile_blocks(frames, labels)
+
+    def write(self, labels: Any, draft: Path) -> None:
+        digits = len(str(len(self.folder.pieces)))
+        paths = [draft / f"labels-{i:0{digits}}.parquet" for i in range(len(self.folder.pieces))]
+        self.pieces.gather([partial(self.plan.write, path) for path in paths], Blocks.of(labels))
+        if not all(path.exists() for path in paths):
+            raise ValueError(f"The workers do not share {draft.parent} with this machine.")

@@ -1,0 +1,173 @@
+"""`gpuclust cluster` on a folder of Parquet files, which Dask works through."""
+
+import argparse
+import json
+import warnings
+from collections.abc import Sequence
+from contextlib import AbstractContextManager
+from dataclasses import dataclass
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from gpuclust._text import aligned, counted, printable
+from gpuclust.analysis import summary
+from gpuclust.analysis.findings import Choice, Log
+from gpuclust.analysis.options import Options, flag_of
+from gpuclust.validate import Profile
+from gpuclust_kernels.memory import free_host_memory
+from gpuclust_kernels.threads import thread_count
+
+FREE_OPTIONS = (
+    *("n_clusters", "columns", "ignore", "describe", "missing_values"),
+    *("scale", "refine", "random_state", "backend"),
+)
+LIMITED_OPTIONS = {"method": ["kleaders"], "metric": ["euclidean", "cosine"], "gaps": ["drop"]}
+LEAST_WORKER_BYTES = 1 << 30
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument_group("for a folder of Parquet files").add_argument(
+        "--scheduler",
+        metavar="ADDRESS",
+        help="use this Dask cluster (default: start one on this machine)",
+    )
+
+
+def applies(arguments: argparse.Namespace) -> bool:
+    return arguments.file.is_dir() or arguments.scheduler is not None
+
+
+def run(arguments: argparse.Namespace, options: Options, for_files: Sequence[str]) -> int:
+    """`for_files` names the command's other arguments, which a folder does not take."""
+    root, output = arguments.file, arguments.output
+    refuse_options(arguments, options, for_files)
+    if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
+        raise ValueError("A folder needs Dask. Run pip install '.[dask]' in a clone of gpuclust.")
+    from distributed import KilledWorker
+
+    from gpuclust._dask import parquet
+    from gpuclust._dask.planning import plan_columns
+    from gpuclust._dask.study import Study
+
+    if output:
+        parquet.require_replaceable(output, root)
+    folder, log = parquet.Folder.open(root), Log()
+    plan = plan_columns(folder, options, log)
+    try:
+        with connect(arguments.scheduler, len(folder.pieces)), warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Constant columns")  # The profile shows them.
+            study = Study(folder, plan, options, log)
+            labels = study.find_labels()
+            profile = study.describe(labels)
+            if output:
+                with parquet.replacing_folder(output, root) as draft:
+                    study.write(labels, draft)
+    except KilledWorker:
+        raise MemoryError(
+            "Workers kept dying, most likely for lack of memory. Give them more, or write the "
+            "files with smaller row groups."
+        ) from None
+    found = Findings(
+        root,
+        folder.n_rows,
+        log.choices,
+        plan.used,
+        plan.described,
+        plan.left_out,
+        log.warnings,
+        profile,
+    )
+    if arguments.json:
+        print(json.dumps(found.as_data()))
+    else:
+        written = f"\n\nWrote {printable(str(output))}, with each row's file, row and cluster."
+        print(found.as_text() + written * bool(output))
+    return 0
+
+
+def refuse_options(
+    arguments: argparse.Namespace, options: Options, for_files: Sequence[str]
+) -> None:
+    if not arguments.file.is_dir():
+        raise ValueError(f"--scheduler is for a folder, which {arguments.file} is not.")
+    given = options.given()
+    unfit = [name for name in given if name not in (*FREE_OPTIONS, *LIMITED_OPTIONS)]
+    if unfit := unfit + [name for name in for_files if getattr(arguments, name) is not None]:
+        raise ValueError(f"{flag_of(unfit[0])} does not apply to a folder. Leave it out.")
+    for name, allowed in LIMITED_OPTIONS.items():
+        if name in given and given[name] not in allowed:
+            raise ValueError(f"For a folder, {flag_of(name)} must be {' or '.join(allowed)}.")
+    if options.n_clusters is None:
+        raise ValueError("A folder needs -k. To choose it, cluster one of the files first.")
+
+
+def connect(address: str | None, n_pieces: int) -> AbstractContextManager[Any]:
+    from gpuclust._dask.cluster import local_client, remote_client
+
+    if address is not None:
+        return remote_client(address)
+    return local_client(
+        max(min(thread_count(), n_pieces, free_host_memory() // LEAST_WORKER_BYTES), 1)
+    )
+
+
+@dataclass(frozen=True)
+class Findings:
+    """The part of an `Analysis` that there is for a folder."""
+
+    source: Path
+    n_rows: int
+    choices: list[Choice]
+    used: list[str]
+    described: list[str]
+    left_out: dict[str, str]
+    warnings: list[str]
+    profile: Profile
+
+    @property
+    def n_clusters(self) -> int:
+        return len(self.profile.sizes)
+
+    def as_text(self) -> str:
+        analysis: Any = self
+        sizes, texts = self.profile.sizes, self.profile.descriptions
+        rows = [
+            [str(cluster), f"{size:,}", f"{size / sizes.sum():.0%}", texts[cluster]]
+            for cluster, size in enumerate(sizes[: summary.MOST_CLUSTERS])
+        ]
+        rest = len(sizes) - len(rows)
+        where = f"{counted(int(sizes.sum()), 'row')} of {printable(str(self.source))}"
+        sections = [
+            [f"{counted(self.n_clusters, 'cluster')} in {where}"],
+            summary.step_lines(analysis),
+            [aligned([["cluster", "rows", "", ""], *rows], ">>><")]
+            + [f"and {rest:,} smaller ones"] * bool(rest),
+            summary.profile_lines(analysis),
+            [summary.wrapped(f"Warning: {text}") for text in self.warnings],
+        ]
+        return "\n\n".join("\n".join(lines) for lines in sections if lines)
+
+    def as_data(self) -> Any:
+        profile, fields = (
+            self.profile,
+            ("column", "level", "overall", "means", "deviations", "gaps"),
+        )
+        clusters = zip(profile.clusters, profile.sizes, profile.descriptions, strict=True)
+        return summary.plain(
+            {
+                "source": str(self.source),
+                "n_rows": self.n_rows,
+                "n_clusters": self.n_clusters,
+                "choices": self.choices,
+                "columns": [{"name": name} for name in self.used],
+                "described": self.described,
+                "left_out": self.left_out,
+                "warnings": self.warnings,
+                "clusters": [
+                    {"cluster": cluster, "size": size, "description": text}
+                    for cluster, size, text in clusters
+                ],
+                "profile": [{f: getattr(trait, f) for f in fields} for trait in profile.traits],
+            }
+        )

@@ -1,0 +1,202 @@
+"""`gpuclust cluster` on a folder of Parquet files."""
+
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+from contextlib import nullcontext
+from pathlib import Path
+
+import dask
+import numpy as np
+import pandas as pd
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from sklearn.metrics import adjusted_rand_score
+
+from gpuclust._dask import parquet
+from gpuclust.cli import folder, main
+
+N, GAPS = 300, [3, 140, 141]
+RANDOM = np.random.default_rng(0)
+KINDS = RANDOM.choice(3, N, p=[0.5, 0.3, 0.2])
+TABLE = pd.DataFrame(
+    {
+        "ticket": 5000 + np.arange(N),
+        "mass": np.where(np.isin(np.arange(N), GAPS), np.nan, RANDOM.normal(9000 * KINDS, 500)),
+        "length": RANDOM.normal(KINDS, 0.05).astype(np.float32),
+        "colour": pd.Categorical.from_codes(KINDS, ["red", "green", "blue"]),
+        "tags": [[1.0, 2.0]] * N,
+    }
+)
+FILES = {"a.parquet": slice(0, 140), "b.parquet": slice(0, 0), "year=2/c.parquet": slice(140, N)}
+
+
+def write_folder(table):
+    for name, rows in FILES.items():
+        Path("in", name).parent.mkdir(parents=True, exist_ok=True)
+        table[rows].to_parquet(Path("in", name), index=False, row_group_size=50)
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr(parquet, "CELLS_PER_PIECE", 500)
+    write_folder(TABLE)
+    Path("in/_SUCCESS").touch()
+
+
+def listing():
+    return sorted(path.name for path in Path().iterdir())
+
+
+def words(*options):
+    return ["cluster", "in", "-k", "3", "-o", "out", "--backend", "numpy", *options]
+
+
+@pytest.fixture
+def cluster(monkeypatch, capsys):
+    """Run the command on Dask's threads, and return the exit code and what it printed."""
+    monkeypatch.setattr(folder, "connect", lambda *_: nullcontext())
+    with dask.config.set(scheduler="threads"):
+        yield lambda *options: (main(words("--no-refine", *options)), *capsys.readouterr())
+
+
+def assert_labelled():
+    found = pd.read_parquet("out")
+    assert list(found) == ["file", "row", "ticket", "cluster"]
+    starts = found["file"].astype(str).map({name: rows.start for name, rows in FILES.items()})
+    assert (starts + found["row"]).tolist() == list(range(N))
+    assert found["ticket"].equals(TABLE["ticket"])
+    is_gap = found["cluster"].isna()
+    assert np.flatnonzero(is_gap).tolist() == GAPS
+    assert (found["cluster"][~is_gap] == KINDS[~is_gap]).all()  # From the largest down.
+
+
+def test_a_running_cluster_labels_every_row_and_is_left_running(dask_cluster, capsys):
+    assert main(words("--no-refine", "--json", "--scheduler", dask_cluster.scheduler.address)) == 0
+    assert_labelled()
+    found = json.loads(capsys.readouterr().out)
+    assert found["left_out"] == {"ticket": "identifier", "tags": "nested"}
+    assert sum(each["size"] for each in found["clusters"]) == N - len(GAPS)
+    assert found["profile"][0]["overall"] == pytest.approx(TABLE["mass"].mean())
+    assert dask_cluster.submit(abs, -1).result() == 1
+
+
+def test_the_summary_says_what_was_done(cluster):
+    code, out, _ = cluster()
+    assert code == 0
+    for text in "297 of 300 rows", "2 columns: mass, length", "Standardise", "colour = blue":
+        assert text in out
+    assert_labelled()
+
+
+def test_options_choose_columns_gaps_and_scaling(cluster):
+    write_folder(TABLE.assign(length=TABLE["length"].mask(np.arange(N) < 140, -999)))
+    options = "--columns", "3", "--missing-values=-999", "--scale", "none", "--describe", "mass"
+    assert cluster(*options)[0] == 0
+    labels = pd.read_parquet("out")["cluster"]
+    assert labels[:140].isna().all()
+    assert adjusted_rand_score(labels[140:], KINDS[140:]) == 1
+
+
+def test_only_earlier_labels_are_replaced(cluster):
+    assert cluster()[0] == cluster("-k", "2")[0] == 0
+    assert pd.read_parquet("out")["cluster"].max() == 1
+    TABLE.to_parquet("out/labels-9.parquet")
+    Path("link").symlink_to("in")
+    Path("note").touch()
+    before = sorted(Path().rglob("*"))
+    for output in "out", "in", "link", "in/labels", ".", "note", "no/such":
+        assert cluster("-o", output)[0] == 2
+    assert sorted(Path().rglob("*")) == before
+
+
+def test_a_failure_while_writing_leaves_the_earlier_labels(cluster, monkeypatch):
+    cluster()
+    write = pq.write_table
+
+    def fill_the_disk(table, file):
+        if table["row"][0].as_py():
+            raise OSError(28, "No space left on device")
+        write(table, file)
+
+    monkeypatch.setattr(pq, "write_table", fill_the_disk)
+    assert cluster("-k", "2")[0] == 2
+    assert_labelled()
+    assert listing() == ["in", "out"]
+
+
+@pytest.mark.parametrize(
+    ("options", "text"),
+    [
+        (["--report", "r.html"], "--report does not apply"),
+        (["--header", "0"], "--header does not apply"),
+        (["--centre-rows"], "--centre-rows does not apply"),
+        (["--method", "ward"], "--method must be kleaders"),
+        (["--metric", "gower"], "--metric must be euclidean or cosine"),
+        (["--gaps", "nearest"], "--gaps must be drop"),
+        (["--columns", "mass,colour"], "colour"),
+        (["--columns", "mass,tags"], "stored as numbers, unlike tags"),
+        (["--columns", "nope"], "no column 'nope'"),
+        (["-k", "299"], "only 297 rows"),
+    ],
+)
+def test_options_that_do_not_apply_are_refused(cluster, options, text):
+    code, _, error = cluster(*options)
+    assert (code, text in error, listing()) == (2, True, ["in"])
+
+
+def test_a_folder_needs_k_and_a_scheduler_needs_a_folder(capsys):
+    assert main(["cluster", "in"]) == main(["cluster", "in/a.parquet", "--scheduler", "x"]) == 2
+    assert "needs -k" in (errors := capsys.readouterr().err)
+    assert "is for a folder" in errors
+
+
+def test_bad_files_are_named(cluster, monkeypatch):
+    monkeypatch.setattr(parquet, "SAMPLED_PIECES", 1)
+    write_folder(TABLE.assign(mass=TABLE["mass"].mask(np.arange(N) == 250, np.inf)))
+    assert "'mass' has inf in row 111 of" in cluster()[2]
+    TABLE.drop(columns="mass").to_parquet("in/b.parquet")
+    assert "differ in the columns mass" in cluster()[2]
+    Path("in/b.parquet").write_text("no Parquet")
+    assert "b.parquet cannot be read as Parquet" in cluster()[2]
+
+
+def start(*options):
+    command = [sys.executable, "-m", "gpuclust", *words(*options)]
+    paths = os.pathsep.join(str(Path(__file__).parents[1] / path) for path in ("", "kernels"))
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return psutil.Popen(
+        command, env=os.environ | {"PYTHONPATH": paths}, start_new_session=True, **pipes
+    )
+
+
+def running_workers(process):
+    """Wait until workers listen."""
+    while process.poll() is None:
+        if workers := [child for child in process.children() if child.net_connections()]:
+            return workers
+        time.sleep(0.1)
+    raise AssertionError(process.communicate()[1])
+
+
+def test_without_an_address_the_command_starts_and_stops_its_own_workers():
+    process = start("--no-refine")
+    workers = running_workers(process)
+    assert process.communicate(timeout=200)[1] == ""
+    assert_labelled()
+    assert not psutil.wait_procs(workers, timeout=10)[1]
+
+
+@pytest.mark.skipif(os.name != "posix", reason="needs process groups")
+def test_ctrl_c_stops_the_workers_and_writes_nothing():
+    process = start()
+    workers = running_workers(process)
+    os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
+    assert process.communicate(timeout=100)[1].endswith("gpuclust: Interrupted.\n")
+    assert (process.returncode, listing()) == (130, ["in"])
+    assert not psutil.wait_procs(workers, timeout=10)[1]

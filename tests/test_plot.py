@@ -163,6 +163,12 @@ def test_an_inversion_has_its_clusters_but_no_line(ax):
     assert ax.get_ylim()[1] > 2
 
 
+def test_a_cut_above_the_tree_leaves_all_of_it_in_view(ax):
+    plot.dendrogram(chain(5), height=math.inf, ax=ax)
+    assert 5 < ax.get_ylim()[1] < 6
+    assert [box[:2] for box in boxes(ax)] == [(0, 5)]
+
+
 def test_a_single_row_is_drawn(ax):
     plot.dendrogram(np.empty((0, 4)), 1, names=["only"], ax=ax)
     plot.cluster_map(plot.project([[1.0, 2.0]]), [0], ax=ax.figure.add_subplot())

@@ -11,6 +11,7 @@ import matplotlib.style
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.patheffects import withStroke
 
 import gpuclust
 from gpuclust import plot, validate
@@ -157,7 +158,7 @@ def test_the_verdict_follows_the_scores(analysis, limit, silhouette, stability, 
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "k", "kilobytes"),
-    [(100_000, 10, 5, 200), (100_000, 400, 30, 700), (5_000, 3, 2_000, 500)],
+    [(100_000, 10, 5, 200), (100_000, 400, 30, 700), (20_000, 3, 2_000, 500)],
 )
 def test_the_page_stays_small(analysis, n_rows, n_columns, k, kilobytes):
     html = render(enlarged(analysis, n_rows, n_columns, k))
@@ -194,6 +195,7 @@ def test_other_kinds_of_analysis_render(frame, make, options, absent):
 def test_the_callers_style_neither_shows_nor_changes(analysis):
     plain = render(analysis)
     style = {"text.usetex": True, "axes.grid": True, "figure.autolayout": True, "figure.dpi": 300}
+    style["path.effects"] = [withStroke(linewidth=4)]
     with matplotlib.style.context(["dark_background", style]):
         before = dict(matplotlib.rcParams.items())
         assert render(analysis) == plain
@@ -251,5 +253,8 @@ def test_a_browser_shows_the_page_on_a_desk_and_a_phone(analysis, tmp_path):
         assert not page.locator(".scores").is_visible()
         page.get_by_text("All scores").click()
         assert page.locator(".scores .chosen td").first.inner_text() == "3"
+        page.set_content(f"<h2>Notebook</h2>{analysis._repr_html_()}")
+        assert page.frame_locator("iframe").locator("h1").inner_text().startswith("3 clusters")
+        assert page.locator("h2").evaluate("h => getComputedStyle(h).borderBottomWidth") == "0px"
         browser.close()
     assert events == [path.as_uri()]

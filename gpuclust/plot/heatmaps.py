@@ -113,7 +113,7 @@ def clustered_heatmap(
     labels : array_like of shape (n_rows,), optional
         Each row's cluster, shown as a strip and in the colours of the branches.
     row_names, column_names : sequence, optional
-        By default a frame's own. They are shown if there are at most 60.
+        By default a frame's own, or the columns' positions. They are shown if there are at most 60.
     max_rows : int, default 400
         More rows than this are averaged into so many bins of neighbours in the tree.
     ax : matplotlib.axes.Axes, optional
@@ -126,8 +126,8 @@ def clustered_heatmap(
     frame: Any = X
     if row_names is None and is_frame(X):
         row_names = getattr(frame, "index", None)
-    if column_names is None and is_frame(X):
-        column_names = frame.columns
+    if column_names is None:
+        column_names = frame.columns if is_frame(X) else range(n_columns)
     if labels is not None:
         as_grouping(labels, n_rows)
     row_tree, rows, row_names = arrange(table, row_tree, row_names, "row")

@@ -84,6 +84,7 @@ def dendrogram(
     below = grouping if refined is None else as_grouping(refined, n, "refined")
     row_names = None if names is None else read_names(names, n, "names")
 
+    height = None if height == np.inf else height  # It has no place on the axis.
     sheet = Sheet(open_axes(ax), orientation, max(tree.heights.max(initial=0), height or 0))
     if grouping is None:
         sheet.draw_branches(branches, np.full(len(branches.starts), INK))
@@ -109,7 +110,7 @@ class Sheet:
 
     def __init__(self, ax: Axes, orientation: str, top: float) -> None:
         self.ax, self.is_upright = ax, orientation == "top"
-        self.top = top if 0 < top < np.inf else 1.0
+        self.top = top or 1.0
 
     def turned(self, points: HostArray) -> HostArray:
         return points if self.is_upright else points[..., ::-1]

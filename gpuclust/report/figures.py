@@ -60,13 +60,17 @@ def captioned(ax: Axes, title: str, caption: str, grid: str = "") -> Markup:
             )
         if isinstance(axis.get_major_locator(), MaxNLocator):
             axis.set_major_locator(MaxNLocator(6, steps=[1, 2, 5, 10]))
-    # A label that places itself lays out every tick again.
+    # A label or title that places itself, even an empty one, lays out every tick again.
     width, height = ax.bbox.size
     ax.xaxis.set_label_coords(0.5, (15 - ax.bbox.y0) / height)
     ax.yaxis.set_label_coords((15 - ax.bbox.x0) / width, 0.5)
     ax.set_title("", y=1)
-    for text in ax.findobj(Text):
-        text.set(fontsize=FONT_SIZE, usetex=False)
+    for artist in ax.findobj():
+        artist.set_path_effects([])
+        if isinstance(artist, Text):
+            artist.set(fontsize=FONT_SIZE, usetex=False)
+            if box := artist.get_bbox_patch():
+                box.set_path_effects([])
     assert isinstance(ax.figure, Figure)
     words = tag("figcaption", tag("b", title), " ", caption)
     return tag("figure", to_svg(ax.figure, title), words, class_="wide" if width > 400 else None)
@@ -160,7 +164,7 @@ def checks(analysis: Analysis) -> list[Markup]:
         ax = plot.silhouettes(widths, analysis.labels[rows], ax=sheet(HALF_WIDTH, height))
         caption = (
             "Near 1 a row sits deep in its cluster, near 0 on a border. "
-            f"Below 0, as in {percent(np.mean(widths < 0))} of the rows, it is closer to another "
+            f"Below 0, as in {percent((widths < 0).mean())} of the rows, it is closer to another "
             "cluster. The dashed line is the mean."
         )
         figures.append(captioned(ax, "Silhouettes.", caption, grid="x"))

@@ -3,9 +3,9 @@
 import codecs
 import gzip
 import io
-import warnings
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -16,7 +16,7 @@ import pandas as pd
 from gpuclust._text import counted
 from gpuclust.tables import _layout as layout
 from gpuclust.tables import _numbers as numbers
-from gpuclust.tables._columns import Column, are_plain_numbers, typed_table
+from gpuclust.tables._columns import LARGEST_EXACT_INTEGER, Column, typed_table
 from gpuclust.tables._layout import Record
 from gpuclust.tables._records import Records, split
 from gpuclust.tables._table import Source, Table
@@ -25,8 +25,11 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.threads import run_tasks
 
 DELIMITERS = ",", ";", "\t", "|"
-BLOCK_BYTES = 1 << 24
-FEWEST_BLOCK_ROWS = 1000
+BLOCK_BYTES = 1 << 22
+
+FEWEST_BLOCK_ROWS = 4000
+"""pandas spends as long on setting up a column as on this many of its cells."""
+
 NO_MARK = "\x01"
 """As pandas' decimal mark, this lets only integers through."""
 
@@ -48,17 +51,20 @@ def read_delimited(
 ) -> Table:
     file = DelimitedFile(path, header, delimiter, encoding)
     sample = layout.sample_of(map(file.row, range(file.n_rows)))
-    sampled = [layout.column_of(sample, index) for index in range(len(file.names))]
-    numeric = [index for index, cells in enumerate(sampled) if numbers.mostly_numbers(cells)]
+    sampled = layout.columns_of(sample, len(file.names))
+    counts = list(map(numbers.count_numbers_and_words, sampled))
+    numeric = [index for index, each in enumerate(counts) if numbers.mostly_numbers(*each)]
     marks = {mark for index in numeric if (mark := numbers.proven_decimal_mark(sampled[index]))}
     # Semicolons go with decimal commas, so between them 1.234 is not taken at face value.
     doubtful_marks = ",." if file.delimiter == ";" else ","
     likely = marks or {".", ","} - set(doubtful_marks)
     mark = decimal or (next(iter(likely)) if len(likely) == 1 else NO_MARK)
-    columns = dict(zip(file.names, file.columns(sampled, mark), strict=True))
-    table = typed_table(path, file, columns, decimal, marks, doubtful_marks)
-    layout.refuse_totals(table.frame, table.locate)
-    return table
+    wordy = {index for index, (_, n_words) in enumerate(counts) if n_words}
+    plain, others = file.columns(sampled, wordy, mark)
+    table = typed_table(path, file, others, decimal, marks, doubtful_marks)
+    frame = pd.concat([plain, table.frame], axis=1)[file.names] if others else plain
+    layout.refuse_totals(frame, table.locate)
+    return replace(table, frame=frame)
 
 
 def on_line(line: int) -> str:
@@ -102,24 +108,35 @@ def find_delimiter(data: bytes) -> str:
             return False, 0, 0  # Those are the spaces between words.
         return 2 * len(rows) > len(sample), sum(map(len, found)), len(rows)
 
-    return max((*DELIMITERS, " "), key=merit)
+    # The usual one wins a tie, so it need not be tried unless it has a rival.
+    usual, *others = *DELIMITERS, " "
+    merits = {each: merit(each) for each in others if each.encode() in data}
+    rival = max(merits, key=merits.__getitem__, default=usual)
+    return rival if any(merits.get(rival, ())) and merits[rival] > merit(usual) else usual
 
 
-def has_words(cells: list[str]) -> bool:
-    return any(map(numbers.is_word, set(cells)))
-
-
-def text_dtype(sample: list[str]) -> object:
+def text_dtype(sample: Sequence[str]) -> object:
     """Categories spare pandas from making a string for every cell."""
     return "category" if 4 * len(set(sample)) < len(sample) else object
 
 
-def joined(parts: tuple[pd.Series, ...]) -> pd.Series:
-    if len(parts) == 1:
-        return parts[0]
-    if isinstance(parts[0].dtype, pd.CategoricalDtype):
-        return pd.Series(pd.api.types.union_categoricals(parts))
-    return pd.concat(parts, ignore_index=True)
+def joined(blocks: list[pd.DataFrame], index: int) -> Any:
+    """The cells of a column of text."""
+    parts = [block[index].values for block in blocks]
+    if isinstance(parts[0], pd.Categorical):
+        return pd.api.types.union_categoricals(parts)
+    return np.concatenate(parts)
+
+
+def plain_numbers(blocks: list[pd.DataFrame], indices: Collection[int]) -> pd.DataFrame:
+    """Join those of some columns that are numbers in every block, none of them very large."""
+    kinds = (zip(block.columns, block.dtypes.tolist(), strict=True) for block in blocks)
+    failed = {index for index, dtype in chain(*kinds) if dtype.kind not in "iuf"}
+    numeric = sorted(set(indices) - failed)
+    values = np.concatenate([block[numeric].to_numpy(float).T for block in blocks], axis=1)
+    sizes = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
+    frame = pd.DataFrame(values.T, columns=numeric, copy=False)
+    return frame.loc[:, ~(sizes >= LARGEST_EXACT_INTEGER)]
 
 
 class DelimitedFile(Source):
@@ -183,10 +200,10 @@ class DelimitedFile(Source):
                     "split in the wrong places."
                 )
 
-    def parse(self, dtypes: Mapping[int, object], **options: Any) -> dict[int, pd.Series]:
+    def parse(self, dtypes: Mapping[int, object], **options: Any) -> list[pd.DataFrame]:
         """Parse some columns, in blocks of rows side by side. A dtype of None is inferred."""
 
-        def parse_block(first: int) -> list[pd.Series]:
+        def parse_block(first: int) -> pd.DataFrame:
             rows = slice(first, min(first + n_rows, self.rows.stop))
             block = pd.read_csv(
                 io.BytesIO(self.records.text_of(rows, heading)),
@@ -197,43 +214,46 @@ class DelimitedFile(Source):
                 skipinitialspace=True,
                 skip_blank_lines=False,
                 keep_default_na=False,
+                low_memory=False,
                 **options,
             )
             if self.delimiter != self.typed_delimiter:
                 block = block.astype(dict.fromkeys(block.select_dtypes("category"), object))
                 block = block.replace(self.delimiter, self.typed_delimiter, regex=True)
-            return [column for _, column in block.items()]
+            block.columns = pd.Index(sorted(dtypes))
+            return block
 
         # Without a header, pandas refuses a block in which every row lacks its last, empty cell.
         heading = self.delimiter.join(map(str, range(len(self.names)))).encode() + b"\n"
         n_rows = max(FEWEST_BLOCK_ROWS, self.n_rows * BLOCK_BYTES // len(self.records.data))
-        with warnings.catch_warnings(action="ignore", category=pd.errors.DtypeWarning):
-            blocks = run_tasks(parse_block, range(self.first, self.rows.stop, n_rows))
-        return dict(zip(sorted(dtypes), map(joined, zip(*blocks, strict=True)), strict=True))
+        return run_tasks(parse_block, range(self.first, self.rows.stop, n_rows)) if dtypes else []
 
-    def columns(self, sampled: list[list[str]], mark: str) -> list[Column]:
-        """Give a Series for each column of plain numbers, and the cells of every other."""
+    def columns(
+        self, sampled: Sequence[Sequence[str]], wordy: set[int], mark: str
+    ) -> tuple[pd.DataFrame, dict[str, Column]]:
+        """Give a frame of the columns of plain numbers, and the cells of every other."""
         first_line = self.records.lines[self.first]
         padded = {column for column, line in self.records.padded.items() if line >= first_line}
-        dtypes = {
-            index: text_dtype(cells) if index in padded or has_words(cells) else None
-            for index, cells in enumerate(sampled)
-        }
+        everything = set(range(len(self.names)))
+        hopeful = everything - wordy - padded
+        # Text shares the pass over a long file, at the price of naming each column's gaps.
+        sharing = everything - hopeful if self.n_rows > FEWEST_BLOCK_ROWS else set()
+        gaps = dict.fromkeys(map(str, hopeful), GAP_SPELLINGS) if sharing else GAP_SPELLINGS
+        dtypes = dict.fromkeys(hopeful) | {index: text_dtype(sampled[index]) for index in sharing}
         exact = {} if ROUNDS_CORRECTLY or mark != "." else {"float_precision": "round_trip"}
-        hopeful = {index for index, dtype in dtypes.items() if dtype is None}
-        columns = self.parse(
-            dtypes, na_values=dict.fromkeys(map(str, hopeful), GAP_SPELLINGS), decimal=mark, **exact
-        )
-        plain = {index for index in hopeful if are_plain_numbers(columns[index])}
-        if failed := hopeful - plain:
-            columns |= self.parse({index: text_dtype(sampled[index]) for index in failed})
-        return [columns[i].astype(float) if i in plain else columns[i].values for i in dtypes]
+        blocks = self.parse(dtypes, na_values=gaps, decimal=mark, **exact)
+        plain = plain_numbers(blocks, hopeful) if hopeful else pd.DataFrame()
+        others = sorted(everything - set(plain.columns))
+        again = self.parse({i: text_dtype(sampled[i]) for i in others if i not in sharing})
+        plain.columns = pd.Index([self.names[index] for index in plain.columns])
+        return plain, {self.names[i]: joined(blocks if i in sharing else again, i) for i in others}
 
     def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
         numeric = [] if only_text else np.flatnonzero(frame.dtypes == "float64").tolist()
         columns = {index: as_stored(frame.iloc[:, index]) for index in numeric}
         if rest := set(range(len(self.names))) - set(numeric):
-            columns |= self.parse(dict.fromkeys(rest, object), na_values=[""])
+            blocks = self.parse(dict.fromkeys(rest, object), na_values=[""])
+            columns |= dict(pd.concat(blocks, ignore_index=True).items())
         return pd.DataFrame({name: columns[index] for index, name in enumerate(self.names)})
 
     def can_extend(self, suffix: str) -> bool:

@@ -3,13 +3,19 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterable
-from itertools import count, pairwise
+from itertools import count, islice, pairwise, zip_longest
 from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
-from gpuclust.tables._numbers import is_gap, is_number, is_word, mostly_numbers
+from gpuclust.tables._numbers import (
+    count_numbers_and_words,
+    is_gap,
+    is_number,
+    is_word,
+    mostly_numbers,
+)
 from gpuclust_kernels.aliases import HostArray
 
 SAMPLED_RECORDS = 200
@@ -50,8 +56,9 @@ def sample_of(records: Iterable[Record]) -> list[Record]:
     return sample
 
 
-def column_of(records: list[Record], index: int) -> list[str]:
-    return [cells[index] if index < len(cells) else "" for _, cells in records]
+def columns_of(records: list[Record], width: int) -> list[tuple[str, ...]]:
+    columns = list(islice(zip_longest(*(cells for _, cells in records), fillvalue=""), width))
+    return columns + [("",) * len(records)] * (width - len(columns))
 
 
 def usual_width(records: list[Record]) -> int:
@@ -113,7 +120,8 @@ def find_header(sample: list[Record], place: Place) -> int:
     The line is 0 if there is no header.
     """
     width, body = usual_width(sample), sample[len(sample) // 2 :]
-    numeric = [index for index in range(width) if mostly_numbers(column_of(body, index))]
+    counts = map(count_numbers_and_words, columns_of(body, width))
+    numeric = [index for index, each in enumerate(counts) if mostly_numbers(*each)]
     if not numeric:
         return find_header_of_words(sample)
 
@@ -142,7 +150,8 @@ def find_header_of_words(sample: list[Record]) -> int:
     filled = [sum(map(bool, record.cells)) for record in sample]
     position = next(position for position, n in enumerate(filled) if 2 * n > max(filled))
     first, below = sample[position], sample[position + 1 :]
-    repeated = sum(bool(c) and c in column_of(below, index) for index, c in enumerate(first.cells))
+    columns = zip(first.cells, columns_of(below, len(first.cells)), strict=True)
+    repeated = sum(bool(cell) and cell in column for cell, column in columns)
     return 0 if position == 0 and 2 * repeated > filled[0] else first.line
 
 
@@ -181,24 +190,20 @@ def unique_names(cells: Iterable[object]) -> list[str]:
 
 def refuse_totals(frame: pd.DataFrame, locate: Place) -> None:
     """A row of totals would become a cluster, and squeeze all the others together."""
-    columns = [column for _, column in frame.items()]
-    numeric = [column.to_numpy() for column in columns if column.dtype == "float64"]
+    is_numeric = (frame.dtypes == "float64").to_numpy()
+    values, others = frame.loc[:, is_numeric].to_numpy(float), frame.loc[:, ~is_numeric]
     is_labelled = any(
         isinstance(last := column.iloc[-1], str)
         and SUMMARY_LABEL.fullmatch(last)
         and (column == last).sum() == 1
-        for column in columns
+        for _, column in others.items()
     )
+    totals = values.sum(axis=0, where=~np.isnan(values))
     for row in len(frame) - 1, 0:
-        filled = [values for values in numeric if not np.isnan(values[row])]
-        n_sums = sum(is_sum_of_others(values, row) for values in filled)
-        if (is_labelled and numeric) or 2 * n_sums > len(filled):
+        cells = values[row]
+        is_sum = (cells > values[len(values) // 2]) | np.isnan(values[len(values) // 2])
+        is_sum &= np.abs(totals - 2 * cells) <= 1e-4 * cells
+        n_sums = np.sum(np.sum(values[:, is_sum] > 0, axis=0) > FEWEST_SUMMED_ROWS)
+        if (is_labelled and len(cells)) or 2 * n_sums > np.sum(~np.isnan(cells)):
             place = sentence(locate(row))
             raise ValueError(f"{place} looks like a total of the other rows. Delete it.")
-
-
-def is_sum_of_others(values: HostArray, row: int) -> bool:
-    if values[row] <= values[len(values) // 2]:
-        return False
-    is_equal = abs(np.nansum(values) - 2 * values[row]) <= 1e-4 * values[row]
-    return bool(is_equal and np.count_nonzero(values > 0) > FEWEST_SUMMED_ROWS)

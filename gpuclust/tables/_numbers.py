@@ -1,7 +1,8 @@
 """Recognise numbers and gaps as people type them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
+from itertools import filterfalse
 
 GAPS = {"", "-", "\N{EN DASH}", "\N{EM DASH}", ".", "..", "?"}
 GAPS |= {"na", "n/a", "n.a.", "#n/a", "<na>", "nan", "null", "#null!", "none"}
@@ -21,7 +22,10 @@ def number_pattern(decimal: str, thousands: str) -> re.Pattern[str]:
 NUMBER = {".": number_pattern(".", ","), ",": number_pattern(",", ".")}
 """What a number looks like with each decimal mark."""
 
-ANY_NUMBER = re.compile("|".join(pattern.pattern for pattern in NUMBER.values()))
+ANY_NUMBER = re.compile(
+    "|".join([r"-?[0-9]++\.?[0-9]*+", *(each.pattern for each in NUMBER.values())])
+)
+"""The first alternative adds no match, but finds the usual ones sooner."""
 
 TO_PYTHON = {
     ".": str.maketrans(MINUS, "-", "," + GROUPERS),
@@ -46,9 +50,13 @@ def is_word(cell: str) -> bool:
     return not is_gap(cell) and not is_number(cell)
 
 
-def mostly_numbers(cells: Iterable[str]) -> bool:
-    filled = [cell for cell in cells if not is_gap(cell)]
-    return bool(filled) and 2 * sum(map(is_number, filled)) >= len(filled)
+def count_numbers_and_words(cells: Sequence[str]) -> tuple[int, int]:
+    others = list(filterfalse(ANY_NUMBER.fullmatch, cells))
+    return len(cells) - len(others), len(others) - sum(map(is_gap, others))
+
+
+def mostly_numbers(n_numbers: int, n_words: int) -> bool:
+    return n_numbers >= max(n_words, 1)
 
 
 def proven_decimal_mark(cells: Iterable[str]) -> str | None:

@@ -25,7 +25,7 @@ def split(lines: Iterable[str], delimiter: str) -> Iterator[Record]:
     reader, start = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
     try:
         for cells in reader:
-            yield Record(start, [cell.strip() for cell in cells])
+            yield Record(start, list(map(str.strip, cells)))
             start = reader.line_num + 1
     except csv.Error:
         return

@@ -4,13 +4,25 @@ from __future__ import annotations
 
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
-from gpuclust._columns import Column, bands_in_cache, from_cells, in_order_of, read_columns
+from gpuclust._columns import (
+    Column,
+    as_columns,
+    bands_in_cache,
+    cells_of,
+    from_cells,
+    in_order_of,
+    names_of,
+    read_columns,
+    read_numbers_whole,
+)
 from gpuclust._inputs import as_array, is_frame, like_input
 from gpuclust._schema import Feature, Schema, by_column
+from gpuclust._summaries import Summary
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import to_host
 from gpuclust_kernels.formulas.fitting import checked_numbers
@@ -29,7 +41,8 @@ class Coded:
     Attributes
     ----------
     columns
-        float64 codes with a row for each of the table's columns, and NaN for gaps.
+        float64 codes with a row for each of the table's columns, and NaN for gaps. They may be
+        a view of the table, in either memory order, and must not be changed.
     dtype
         The float type for results.
     """
@@ -41,39 +54,54 @@ class Coded:
 
     @staticmethod
     def fit(table: Any, types: Any = None) -> Coded:
-        schema, (codes,) = Schema.fit({"table": table}, types)
+        is_undeclared = types is None or (isinstance(types, str) and types == "numeric")
+        if is_undeclared and (codes := read_numbers_whole(table, "table")) is not None:
+            names = names_of(table)
+            features = (Feature(name, "numeric") for name in names or range(codes.shape[1]))
+            schema = Schema(tuple(features), names)
+        else:
+            schema, (codes,) = Schema.fit({"table": table}, types)
         if not len(codes):
             raise ValueError("table has no rows.")
         return Coded.checked(table, schema, codes)
 
     @staticmethod
     def like(schema: Schema, table: Any) -> Coded:
-        (codes,) = schema.encode({"table": table})
-        return Coded.checked(in_order_of(schema.names, table, "table"), schema, codes)
+        table = in_order_of(schema.names, table, "table")
+        codes = read_numbers_whole(table, "table") if schema.is_plain else None
+        if codes is None or codes.shape[1] != len(schema.features):
+            (codes,) = schema.encode({"table": table})
+        return Coded.checked(table, schema, codes)
 
     @staticmethod
     def checked(table: Any, schema: Schema, codes: HostArray) -> Coded:
-        coded = Coded(table, schema, np.ascontiguousarray(codes.T, np.float64), codes.dtype)
-        too_large = (coded.columns > LARGEST) | (coded.columns < -LARGEST)
-        coded.refuse(too_large, "is infinite or nearly so", "Make that cell a gap, or rescale.")
+        dtype = np.dtype(np.float32 if codes.dtype == np.float32 else np.float64)
+        coded = Coded(table, schema, as_columns(codes, np.float64), dtype)
+        if (np.maximum(-coded.summary.min, coded.summary.max) > LARGEST).any():
+            too_large = np.abs(coded.columns) > LARGEST
+            coded.refuse(too_large, "is infinite or nearly so", "Make that cell a gap, or rescale.")
         return coded
 
-    @property
+    @cached_property
+    def summary(self) -> Summary:
+        return Summary(self.columns)
+
+    @cached_property
     def names(self) -> list[Hashable]:
         return [feature.name for feature in self.schema.features]
 
-    @property
+    @cached_property
     def are_times(self) -> HostArray:
         return np.array([feature.origin is not None for feature in self.schema.features])
 
     def types(self, declared: Any = None) -> HostArray:
         """Each column's feature type. Unless declared numeric, zeros and ones are binary."""
         types = np.array([feature.type for feature in self.schema.features], object)
-        is_free = [each is None for each in by_column(declared, self.names, None, "types")]
-        zeros, ones = self.columns == 0, self.columns == 1
-        has_both = zeros.any(axis=1) & ones.any(axis=1)
-        has_no_other = (zeros | ones | np.isnan(self.columns)).all(axis=1)
-        types[(types == "numeric") & is_free & has_both & has_no_other & ~self.are_times] = "binary"
+        given = by_column(declared, self.names, None, "types")
+        for j in np.flatnonzero((self.summary.min == 0) & (self.summary.max == 1)):
+            is_free = given[j] is None and types[j] == "numeric" and not self.are_times[j]
+            if is_free and not ((self.columns[j] > 0) & (self.columns[j] < 1)).any():
+                types[j] = "binary"
         return types
 
     def beside(self, values: Any, name: str, fitted: Feature | None = None) -> HostArray:
@@ -100,10 +128,25 @@ class Coded:
             where = f" at row {row[0]}" if row else ""
             raise ValueError(f"Column {self.names[column]!r} {problem}{where}. {remedy}")
 
-    def with_numbers(self, columns: Mapping[int, HostArray]) -> Any:
-        """Copy the table with other numbers in the columns at some positions."""
-        cells = {j: values.astype(self.dtype, copy=False) for j, values in columns.items()}
-        return self.with_cells(cells)
+    def empty_result(self) -> HostArray:
+        """Room for `with_numbers`, in the table's own memory order so that it needs no copy."""
+        is_fortran = isinstance(self.table, np.ndarray) and self.table.flags.f_contiguous
+        order: Any = "C" if is_fortran or is_frame(self.table) else "F"
+        return np.empty(self.columns.shape, self.dtype, order)
+
+    def with_numbers(self, columns: HostArray, changed: HostArray) -> Any:
+        """Copy the table with other numbers in the marked columns. `columns` is used up."""
+        columns, kept = columns.astype(self.dtype, copy=False), np.flatnonzero(~changed)
+        if hasattr(self.table, "iloc"):
+            return pandas_frame_like(
+                self.table, columns[changed] if len(kept) else columns, changed
+            )
+        if not is_frame(self.table) and not isinstance(self.table, list | tuple):
+            if len(kept) and (cells := cells_of(self.table, "table")).dtype.kind in "biuf":
+                columns[kept], kept = cells[:, kept].T, kept[:0]
+            if not len(kept):
+                return like_input(columns.T, self.table)
+        return self.with_cells({j: columns[j] for j in np.flatnonzero(changed).tolist()})
 
     def with_sources(self, sources: Mapping[int, HostArray], donors: Coded) -> Any:
         """Copy the table, taking some columns' cells from other rows.
@@ -150,6 +193,18 @@ class Coded:
         return like_input(array, self.table)
 
 
+def pandas_frame_like(table: Any, columns: HostArray, changed: HostArray) -> Any:
+    """Replace the marked columns in one go, as pandas takes long over each on its own."""
+    import pandas
+
+    frame = pandas.DataFrame(columns.T, table.index, table.columns[changed], copy=False)
+    if not changed.all():
+        frame = pandas.concat([table.iloc[:, ~changed], frame], axis=1)
+        frame = frame.iloc[:, changed.argsort(kind="stable").argsort()]
+    frame.columns, frame.attrs = table.columns, table.attrs
+    return frame
+
+
 def end_to_end(first: Any, second: Any) -> Any:
     """Join two columns of one library, in a dtype that holds both."""
     if isinstance(first, np.ndarray):
@@ -162,27 +217,3 @@ def end_to_end(first: Any, second: Any) -> Any:
 
     frames = [series.to_frame("cells") for series in (first, second)]
     return polars.concat(frames, how="vertical_relaxed").to_series()
-
-
-def observed(column: HostArray) -> HostArray:
-    gaps = np.isnan(column)
-    return column[~gaps] if gaps.any() else column
-
-
-def mean_and_deviation(values: HostArray, ddof: int = 0) -> tuple[float, float]:
-    """Neither overflows nor underflows on the way. Equal values deviate by exactly 0."""
-    least, most = values.min(), values.max()
-    if least == most:
-        return least, 0.0
-    exponent = np.frexp(max(-least, most))[1]
-    scaled = np.ldexp(values, -exponent)
-    mean = scaled.mean()
-    scaled -= mean  # What its rounding leaves, std takes out again.
-    return np.ldexp(mean, exponent), np.ldexp(scaled.std(ddof=ddof), exponent)
-
-
-def z_scores(columns: HostArray) -> tuple[HostArray, HostArray, HostArray]:
-    """Standardise codes. Also gives the means, and the deviations with 1 in place of 0."""
-    means, deviations = np.transpose([mean_and_deviation(observed(each)) for each in columns])
-    deviations[deviations == 0] = 1
-    return (columns - means[:, None]) / deviations[:, None], means, deviations

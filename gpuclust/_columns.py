@@ -1,10 +1,12 @@
 """Take pandas and Polars frames, arrays and nested lists apart into columns."""
 
+from collections import defaultdict
 from collections.abc import Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from datetime import UTC, date, datetime, timedelta
 from decimal import Decimal
 from functools import cached_property
+from itertools import count
 from numbers import Real
 from typing import Any
 
@@ -14,9 +16,13 @@ from gpuclust._inputs import as_array, is_frame, like_input, refuse_dask, requir
 from gpuclust._text import listed
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.threads import run_tasks
 
 TYPE_OF_DTYPE = {"b": "binary"} | dict.fromkeys("iufmM", "numeric")
-CELLS_PER_COPY = 1 << 15
+CELLS_PER_COPY = 1 << 16
+
+FEWEST_COLUMNS_ALONG_ROWS = 64
+"""NumPy pays for each row of an operation that runs along the rows, so these must be long."""
 
 
 @dataclass(frozen=True, eq=False)
@@ -43,9 +49,26 @@ class Column:
         cells = self.cells
         return np.equal(cells, np.array(None)) if cells.dtype == object else cells != cells
 
+    @cached_property
+    def factors(self) -> tuple[list[Hashable], HostArray]:
+        """The distinct cells by first appearance, and each row's place among them or else -1."""
+        seen = ~self.gaps
+        labels, places = factorised(self.cells[seen].tolist())
+        codes = np.full(len(seen), -1)
+        codes[seen] = places
+        return labels, codes
+
+
+def factorised(cells: list[Hashable]) -> tuple[list[Hashable], HostArray]:
+    places: defaultdict[Hashable, int] = defaultdict(count().__next__)
+    codes = np.fromiter(map(places.__getitem__, cells), np.intp, len(cells))
+    return list(places), codes
+
 
 def names_of(table: Any) -> list[Hashable] | None:
-    return list(table.columns) if is_frame(table) else None
+    if not is_frame(table):
+        return None
+    return table.columns.tolist() if hasattr(table.columns, "tolist") else list(table.columns)
 
 
 def in_order_of(names: Sequence[Hashable] | None, table: Any, name: str) -> Any:
@@ -81,7 +104,7 @@ def take_columns(frame: Any, names: Sequence[Hashable], name: str) -> Any:
 
 def positions_by_name(frame: Any, name: str) -> dict[Hashable, int]:
     positions: dict[Hashable, int] = {}
-    for position, column in enumerate(frame.columns):
+    for position, column in enumerate(names_of(frame) or []):
         if positions.setdefault(column, position) != position:
             raise ValueError(f"{name} has several columns named {column!r}. Rename them.")
     return positions
@@ -104,18 +127,39 @@ def read_columns(table: Any, name: str) -> list[Column]:
     return [read(column, table[column]) for column in positions_by_name(table, name)]
 
 
+def read_numbers_whole(table: Any, name: str) -> HostArray | None:
+    """View a table as one array if all its columns are plain numbers, which need no closer look."""
+    refuse_dask(table, name)
+    if not is_frame(table):
+        if isinstance(table, list | tuple):
+            return None
+        array = cells_of(table, name)
+        require_table_shape(array.shape, name)
+        return array if array.dtype.kind in "iuf" else None
+    dtypes = set(table.dtypes.tolist()) if hasattr(table, "iloc") else None
+    if not dtypes or not all(isinstance(each, np.dtype) and each.kind in "iuf" for each in dtypes):
+        return None
+    positions_by_name(table, name)
+    return table.to_numpy(np.float32 if dtypes == {np.dtype(np.float32)} else np.float64)
+
+
 def bands_in_cache(n_rows: int, n_columns: int) -> list[slice]:
     return spans(n_rows, max(CELLS_PER_COPY // n_columns, 256))
 
 
-def transposed(array: HostArray) -> HostArray:
+def transposed(array: HostArray, dtype: Any = None) -> HostArray:
     """Make each column contiguous, or every pass over one would fetch the whole table."""
     if array.flags.f_contiguous:
-        return array.T
-    columns = np.empty(array.shape[::-1], array.dtype)
-    for band in bands_in_cache(*array.shape):
-        columns[:, band] = array[band].T
+        return np.asarray(array.T, dtype)
+    columns = np.empty(array.shape[::-1], dtype or array.dtype)
+    run_tasks(lambda band: np.copyto(columns[:, band], array[band].T), bands_in_cache(*array.shape))
     return columns
+
+
+def as_columns(array: HostArray, dtype: Any = None) -> HostArray:
+    """Transpose numbers for work on all columns at once. The result may be a view."""
+    is_wide = array.shape[1] >= FEWEST_COLUMNS_ALONG_ROWS
+    return np.asarray(array.T, dtype) if is_wide else transposed(array, dtype)
 
 
 def from_pandas(name: Hashable, series: Any) -> Column:
@@ -128,13 +172,17 @@ def from_pandas(name: Hashable, series: Any) -> Column:
         return from_cells(name, series.dt.tz_convert(None).to_numpy())
     if hasattr(dtype, "freq"):
         return from_cells(name, series.dt.start_time.to_numpy())
-    if not hasattr(dtype, "categories"):
+    is_categorical = hasattr(dtype, "categories")
+    if not is_categorical and (dtype.type is not str or not series.count()):
         return from_cells(name, np.where(series.isna(), np.array(None), series.astype(object)))
-    labels = np.append(dtype.categories.to_numpy(object), np.array(None))  # A gap has the code -1.
-    cells = labels[series.array.codes]
-    if dtype.ordered:
-        return Column(name, cells, "ordinal", tuple(dtype.categories))
-    return Column(name, cells, "nominal")
+    codes, distinct = series.array.factorize()
+    labels = distinct.categories[distinct.codes] if is_categorical else distinct
+    cells = np.append(labels.to_numpy(object), np.array(None))  # A gap has the code -1.
+    is_ordered = is_categorical and dtype.ordered
+    kind, levels = ("ordinal", tuple(dtype.categories)) if is_ordered else ("nominal", ())
+    column = Column(name, cells[codes], kind, levels)
+    vars(column).update(gaps=codes < 0, factors=(cells[:-1].tolist(), codes))  # Fills their caches.
+    return column
 
 
 def from_polars(name: Hashable, series: Any) -> Column:
@@ -151,7 +199,8 @@ def from_cells(name: Hashable, cells: HostArray) -> Column:
     if cells.dtype.kind in TYPE_OF_DTYPE:
         return Column(name, cells, TYPE_OF_DTYPE[cells.dtype.kind])
     cells = cells.astype(object)
-    kinds = set(map(type, cells))
+    if (kinds := set(map(type, cells))) == {str}:
+        return Column(name, cells, "nominal")
     if not all(issubclass(kind, Hashable) and not issubclass(kind, complex) for kind in kinds):
         raise TypeError(f"Column {name!r} must hold one real number, date or label in each cell.")
     if unknowns := [kind for kind in kinds if kind.__name__ == "NAType"]:  # pandas' has no truth.

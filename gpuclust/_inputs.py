@@ -108,9 +108,10 @@ def frame_as_array(frame: Any) -> HostArray:
     if not hasattr(frame, "iloc"):  # Polars would turn dates beside numbers into day counts.
         has_times = any(dtype.is_temporal() for dtype in frame.dtypes)
         return np.array(frame.rows(), object) if has_times and len(frame) else np.asarray(frame)
-    if all(isinstance(dtype, np.dtype) for dtype in frame.dtypes):
-        return np.asarray(frame)
-    if all(dtype.kind in "biuf" for dtype in frame.dtypes):  # Nullable numbers.
+    dtypes = set(frame.dtypes.tolist())
+    if all(isinstance(dtype, np.dtype) for dtype in dtypes):
+        return frame.to_numpy()
+    if all(dtype.kind in "biuf" for dtype in dtypes):  # Nullable numbers.
         return frame.to_numpy(np.float64, na_value=np.nan)
     return np.where(frame.isna(), np.array(None), frame.astype(object))
 

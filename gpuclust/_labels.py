@@ -4,6 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpuclust._columns import factorised
 from gpuclust._inputs import as_array
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import to_host
@@ -31,18 +32,35 @@ def as_grouping(labels: Any, n_rows: int | None = None, name: str = "labels") ->
         raise ValueError(
             f"{name} must have one label for each {rows}, but has shape {values.shape}."
         )
-    if values.dtype == object:
-        gaps = np.array([is_gap(value) for value in values])
-    else:
-        gaps = values != values
+    if values.dtype.kind in "iu" and int(values.max()) - int(values.min()) < len(values):
+        return tallied(values)
+    try:
+        if values.dtype != object:
+            refuse_gaps(values != values, name)
+            return Grouping(*np.unique(values, return_inverse=True, return_counts=True))
+        distinct, places = factorised(values.tolist())  # Only the distinct objects are compared.
+        refuse_gaps(np.array(list(map(is_gap, distinct)))[places], name)
+        names, ranks = np.unique(np.fromiter(distinct, object), return_inverse=True)
+    except TypeError:
+        raise TypeError(f"{name} must be all numbers or all text, but mixes types.") from None
+    return Grouping(names, codes := ranks[places], np.bincount(codes))
+
+
+def tallied(values: HostArray) -> Grouping:
+    """Integers that lie close together need no sorting."""
+    least = values.min()
+    places = np.subtract(values, least, dtype=np.intp, casting="unsafe")
+    counts = np.bincount(places)
+    found = np.flatnonzero(counts)
+    codes = places if len(found) == len(counts) else (np.cumsum(counts > 0) - 1)[places]
+    return Grouping(found.astype(values.dtype) + least, codes, counts[found])
+
+
+def refuse_gaps(gaps: HostArray, name: str) -> None:
     if gaps.any():
         raise ValueError(
             f"{name} has no label for row {gaps.argmax()}. Drop such rows, or give them a label."
         )
-    try:
-        return Grouping(*np.unique(values, return_inverse=True, return_counts=True))
-    except TypeError:
-        raise TypeError(f"{name} must be all numbers or all text, but mixes types.") from None
 
 
 def is_gap(value: Any) -> bool:

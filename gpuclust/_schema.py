@@ -18,7 +18,7 @@ Tables = Mapping[str, Any]
 """Tables with the same columns, under the names that errors call them by."""
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Feature:
     """How one column becomes numbers.
 
@@ -74,19 +74,15 @@ class Feature:
         return values
 
     def coded(self, column: Column, codes: dict[Hashable, int]) -> HostArray:
-        seen = ~column.gaps
-        cells = column.cells[seen].tolist()
-        for label in dict.fromkeys(cells):
+        labels, places = column.factors
+        for place, label in enumerate(labels):
             if label not in codes and self.type != "nominal":
                 raise ValueError(
-                    f"Column {self.name!r} has {label!r} at row "
-                    f"{np.flatnonzero(seen)[cells.index(label)]}, but its levels are "
-                    f"{listed(self.labels)}."
+                    f"Column {self.name!r} has {label!r} at row {np.argmax(places == place)}, "
+                    f"but its levels are {listed(self.labels)}."
                 )
             codes.setdefault(label, len(codes))
-        values = np.full(len(seen), np.nan)
-        values[seen] = np.fromiter(map(codes.__getitem__, cells), float, len(cells))
-        return values
+        return np.array([*map(codes.__getitem__, labels), np.nan])[places]
 
 
 def declared_type(column: Column, declared: Any) -> tuple[str, tuple[Hashable, ...]]:
@@ -110,8 +106,7 @@ def declared_type(column: Column, declared: Any) -> tuple[str, tuple[Hashable, .
 
 
 def labels_in(columns: Sequence[Column]) -> tuple[Hashable, ...]:
-    cells = (column.cells[~column.gaps].tolist() for column in columns)
-    return tuple({label: None for part in cells for label in dict.fromkeys(part)})
+    return tuple({label: None for column in columns for label in column.factors[0]})
 
 
 def two_labels(columns: Sequence[Column], levels: tuple[Hashable, ...]) -> tuple[Hashable, ...]:
@@ -130,12 +125,14 @@ def two_labels(columns: Sequence[Column], levels: tuple[Hashable, ...]) -> tuple
 
 
 def numbers_in(column: Column, origin: Any) -> HostArray:
-    cells, gaps = column.cells, column.gaps
-    if gaps.all():
+    cells = column.cells
+    if origin is None and cells.dtype.kind in "biuf":
+        return cells.astype(np.float64, copy=False)
+    if (gaps := column.gaps).all():
         return np.full(len(cells), np.nan)
     if origin is not None and cells.dtype.kind == origin.dtype.kind:
         return (cells - origin) / np.timedelta64(1, "s")
-    is_number = (origin is None) & (cells.dtype.kind in "biuf") | gaps
+    is_number = gaps.copy()
     if origin is None and cells.dtype == object:
         is_number |= [isinstance(cell, Real) for cell in cells]
     if not is_number.all():
@@ -150,8 +147,8 @@ def numbers_in(column: Column, origin: Any) -> HostArray:
 def by_column(given: Any, names: Sequence[Hashable], default: Any, argument: str) -> list[Any]:
     """Read a value for each column from a sequence, or for some columns from a mapping."""
     if hasattr(given, "keys"):
-        given = dict(given)
-        if unknown := [name for name in given if name not in names]:
+        given, known = dict(given), set(names)
+        if unknown := [name for name in given if name not in known]:
             raise ValueError(
                 f"{argument} names the column {unknown[0]!r}, but the columns are {listed(names)}."
             )
@@ -197,6 +194,11 @@ class Schema:
         declared = by_column(types, [each[0].name for each in columns], None, "types")
         schema = cls(tuple(map(Feature.fit, columns, declared)), names)
         return schema, schema.encoded(columns)
+
+    @property
+    def is_plain(self) -> bool:
+        """Whether numbers are their own codes."""
+        return all(each.type == "numeric" and each.origin is None for each in self.features)
 
     def encode(self, tables: Tables) -> list[HostArray]:
         """Write each table as floats, with NaN for gaps."""

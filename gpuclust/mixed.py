@@ -8,7 +8,9 @@ import numpy as np
 
 from gpuclust._inputs import as_observations
 from gpuclust._schema import Feature, Schema
+from gpuclust._summaries import Summary
 from gpuclust_kernels.aliases import HostArray
+from gpuclust_kernels.bands import over_bands
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.formulas.mixed import ORDERED
 from gpuclust_kernels.memory import require_memory
@@ -71,8 +73,7 @@ def convert(table: Any, to: str = "binary", *, types: Any = None) -> Conversion:
     codes = as_observations(codes, "table", gaps=True)
     if to == "numeric":
         return Conversion(codes, [str(feature.name) for feature in schema.features], schema, None)
-    observed = (column[~np.isnan(column)] for column in codes.T)
-    medians = [float(np.median(column)) if len(column) else np.nan for column in observed]
+    medians = Summary(np.asarray(codes.T, np.float64)).median.tolist()
     names = [name for each in map(indicator_names, schema.features, medians) for name in each]
     return Conversion(indicators(codes, schema, medians), names, schema, medians)
 
@@ -97,10 +98,14 @@ def indicators(codes: HostArray, schema: Schema, medians: list[float]) -> HostAr
     route = 'Drop the columns of identifiers, or use metric="gower", which needs no indicators.'
     require_memory(2 * len(codes) * width * codes.itemsize, f"{width:,} indicators", route)
     parts = []
-    for feature, column, median in zip(schema.features, codes.T[:, :, None], medians, strict=True):
+    for feature, column, median in zip(schema.features, codes.T, medians, strict=True):
         if feature.type == "nominal":
-            present = column == np.arange(len(feature.labels))
+            parts.append(column == np.arange(len(feature.labels))[:, None])
         else:
-            present = column > (median if feature.type in ORDERED else 0)
-        parts.append(np.where(np.isnan(column), column, present))
-    return np.hstack(parts)
+            parts.append(column[None] > np.float64(median if feature.type in ORDERED else 0))
+    present = np.concatenate(parts)
+    values = np.empty(present.shape[::-1], codes.dtype)
+    over_bands(lambda band: np.copyto(values[band], present[:, band].T), values)
+    if (gaps := np.isnan(codes)).any():
+        values[gaps.repeat(list(map(len, parts)), axis=1)] = np.nan
+    return values

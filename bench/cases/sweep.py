@@ -177,26 +177,10 @@ def score_cases() -> Iterator[Case]:
         yield beside("adjusted_rand", data, lambda g, d: g.validate.adjusted_rand(*d[1:]), peer)
 
 
-def preparing_cases() -> Iterator[Case]:
-    for name, scaler in ("standardise", "StandardScaler"), ("unitarise", "MinMaxScaler"):
-
-        def ours(g: Any, X: Any, name: str = name) -> Any:
-            return getattr(g.prepare, name)(X).values
-
-        def theirs(s: Any, X: Any, scaler: str = scaler) -> Any:
-            return getattr(s, scaler)().fit_transform(X)
-
-        for data in [SMALL[1], *in_all_forms(60_013)]:
-            yield beside(
-                name, data, ours, Contender("scikit-learn", "sklearn.preprocessing", theirs)
-            )
-
-
 CASES = [
     *distance_cases(),
     *linkage_cases(),
     *tree_cases(),
     *leader_cases(),
     *score_cases(),
-    *preparing_cases(),
 ]

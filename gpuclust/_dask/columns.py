@@ -9,10 +9,11 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpuclust._coded import LARGEST, mean_and_deviation
+from gpuclust._coded import LARGEST
 from gpuclust._columns import Column, names_of, read_columns
 from gpuclust._dask.blocks import Blocks
 from gpuclust._schema import Feature, by_column, declared_type, numbers_in
+from gpuclust._summaries import Summary
 from gpuclust_kernels.aliases import HostArray
 
 MOST_LABELS = 10_000
@@ -31,7 +32,8 @@ class Moments(NamedTuple):
     @staticmethod
     def of(values: HostArray) -> "Moments":
         least = values.min()
-        return Moments(len(values), least, values.max(), *mean_and_deviation(values - least))
+        above = Summary((values - least)[None])
+        return Moments(len(values), least, values.max(), above.mean[0], above.deviation()[0])
 
     @staticmethod
     def joined(parts: Sequence["Moments"]) -> "Moments":

@@ -9,8 +9,9 @@ import numpy as np
 from gpuclust._coded import Coded
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust._schema import by_column
+from gpuclust._summaries import Summary
 from gpuclust._text import listed
-from gpuclust.features.correlation import ROUNDING, correlations, read_numbers, unit_vectors
+from gpuclust.features.correlation import ROUNDING, correlations, read_numbers
 from gpuclust.features.selection import Selection
 from gpuclust_kernels.aliases import HostArray, Progress
 from gpuclust_kernels.threads import run_tasks
@@ -115,7 +116,8 @@ def with_response(coded: Coded, response: Any, precomputed: bool | None) -> Host
         raise ValueError("response is constant, so it has no correlations.")
     is_response = (coded.columns == values).all(axis=1)
     coded.refuse(is_response, "is the response itself", "Drop it from the table.")
-    return np.clip(unit_vectors(coded.columns) @ unit_vectors(values[None])[0], -1, 1)
+    X, y = coded.summary.centred(), Summary(values[None]).centred()[0]
+    return np.clip(X @ y / np.sqrt(np.vecdot(X, X) * (y @ y)), -1, 1)
 
 
 def best_subset(information: Information, progress: Progress) -> HostArray:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._coded import Coded, z_scores
+from gpuclust._coded import Coded
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import mirror_upper_triangle, spans
 from gpuclust_kernels.formulas.fitting import require_choice
@@ -74,23 +74,19 @@ def correlations(coded: Coded, precomputed: bool | None) -> HostArray:
             "precomputed=False if its rows are observations."
         )
     else:
-        is_constant = (coded.columns == coded.columns[:, :1]).all(axis=1)
+        is_constant = coded.summary.range == 0
         coded.refuse(is_constant, "is constant, so it has no correlations", "Drop it.")
         job = f"Correlating {n_features:,} features"
         require_memory(32 * n_features**2, job, "Drop some first, as with variation_filter.")
-        units, r = unit_vectors(coded.columns), np.empty((n_features, n_features))
-        for band in spans(n_features, PRODUCTS_PER_BAND // units.size):
-            r[band, band.start :] = units[band] @ units[band.start :].T
+        centred, r = coded.summary.centred(), np.zeros((n_features, n_features))
+        for band in spans(n_features, PRODUCTS_PER_BAND // centred.size):
+            r[band, band.start :] = centred[band] @ centred[band.start :].T
+        lengths = np.sqrt(r.diagonal())
+        r /= lengths
+        r /= lengths[:, None]
     mirror_upper_triangle(r)
     np.fill_diagonal(r, 1)
     return np.clip(r, -1, 1, out=r)
-
-
-def unit_vectors(columns: HostArray) -> HostArray:
-    """Centre and scale, so that products are correlations."""
-    scores = z_scores(columns)[0]
-    scores -= scores.mean(axis=1, keepdims=True)  # A mean far from 0 was rounded.
-    return scores / np.linalg.norm(scores, axis=1, keepdims=True)
 
 
 def flaw_as_correlations(coded: Coded) -> str | None:

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._coded import Coded, mean_and_deviation, observed
+from gpuclust._coded import Coded
 from gpuclust._inputs import as_length
 from gpuclust._text import listed
 from gpuclust.features.correlation import ROUNDING, read_numbers
@@ -46,15 +46,11 @@ def read_amounts(table: Any) -> Coded:
     """Read columns whose zero means something."""
     coded = read_numbers(table)
     coded.refuse(coded.are_times, "holds times", "Convert them to numbers, or drop it.")
-    coded.refuse(np.isnan(coded.columns).all(axis=1), "has no values", "Drop it.")
+    coded.refuse(np.isnan(coded.summary.min), "has no values", "Drop it.")
     return coded
 
 
 def variations(coded: Coded) -> HostArray:
-    def variation(column: HostArray) -> float:
-        mean, deviation = mean_and_deviation(observed(column))
-        if deviation == 0:
-            return 0.0
-        return deviation / abs(mean) if abs(mean) > ROUNDING * deviation else math.inf
-
-    return np.array([variation(column) for column in coded.columns])
+    means, deviations = np.abs(coded.summary.mean), coded.summary.deviation()
+    ratios = np.where(deviations > 0, np.inf, 0.0)
+    return np.divide(deviations, means, out=ratios, where=means > ROUNDING * deviations)

@@ -30,7 +30,8 @@ def numeric_gaps(coded: Coded, is_number: HostArray) -> HostArray:
 def with_predictions(coded: Coded, gaps: HostArray, filled: HostArray) -> Any:
     fits = np.abs(filled) <= np.finfo(coded.dtype).max
     coded.refuse(~fits, "has a prediction that overflows", "Rescale it first.")
-    return coded.with_numbers({j: filled[j] for j in np.flatnonzero(gaps.any(axis=1)).tolist()})
+    np.copyto(columns := coded.empty_result(), filled)
+    return coded.with_numbers(columns, np.asarray(gaps.any(axis=1)))
 
 
 def by_pattern(marks: HostArray) -> tuple[HostArray, list[HostArray]]:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._coded import Coded, z_scores
+from gpuclust._coded import Coded
 from gpuclust._measures import numpy_seconds, read_rows
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.prepare._gaps import by_pattern, gaps_of
@@ -103,7 +103,7 @@ class Donors:
         """The donors, and the rows of a table under the same fit."""
         columns = coded.columns
         if (self.types == "numeric").all():
-            scores, means, deviations = z_scores(self.coded.columns)
+            scores, means, deviations = self.coded.summary.z_scores()
             donors = read_rows(scores.T, "euclidean", {"missing": "pairwise"}, "table")
             columns = (columns - means[:, None]) / deviations[:, None]
         else:

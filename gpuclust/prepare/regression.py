@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._coded import Coded, z_scores
+from gpuclust._coded import Coded
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust._text import counted
 from gpuclust.prepare._gaps import (
@@ -57,7 +57,7 @@ class Regressions:
         self.schema, self.n_rows = coded.schema, np.array([len(rows) for rows in groups])
         self.is_number = number_columns(coded, types)
         self.can_predict = coded.types(types) != "nominal"
-        scores, self.means, self.deviations = z_scores(coded.columns)
+        scores, self.means, self.deviations = coded.summary.z_scores()
         # A triangular factor stands for its rows in every least-squares problem, and is shorter.
         design = np.vstack([np.nan_to_num(scores), np.ones(scores.shape[1])])
         self.factors = [np.linalg.qr(design[:, rows].T, mode="r") for rows in groups]

@@ -1,41 +1,25 @@
 """Bring numeric columns to comparable scales."""
 
-import math
 import warnings
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpuclust._coded import Coded, mean_and_deviation, observed
+from gpuclust._coded import Coded
 from gpuclust._inputs import as_count, is_dask
 from gpuclust._schema import Schema
+from gpuclust._summaries import Step, mapped
 from gpuclust._text import listed
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.fitting import require_choice
 
+Rule = Callable[[Any], tuple[Any, Any]]
+"""Gives centres and scales from a table's `Summary`, or for Dask from a column's `Moments`."""
 
-class Rule(NamedTuple):
-    """Gives a column's centre and scale: from its observed values, or for Dask their `Moments`."""
-
-    on_values: Callable[[HostArray], tuple[float, float]]
-    on_moments: Callable[[Any], tuple[float, float]]
-
-
-def root_sum_of_squares(values: HostArray) -> float:
-    return math.hypot(*mean_and_deviation(values)) * math.sqrt(len(values))
-
-
-BASES: dict[str, Callable[[HostArray], Any]] = {
-    "mean": np.mean,
-    "max": np.max,
-    "sum": np.sum,
-    "median": np.median,
-    "range": np.ptp,
-    "norm": root_sum_of_squares,
-}
+BASES = "mean", "max", "sum", "median", "range", "norm"
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,9 +61,8 @@ class Scaling:
             for each in self._schema.features
         )
         coded = Coded.like(replace(self._schema, features=tuple(features)), table)
-        with np.errstate(over="ignore"):
-            columns = coded.columns * self.scales[:, None] + self.centres[:, None]
-        return with_changes(coded, columns, self.unchanged)
+        steps = (np.multiply, self.scales), (np.add, self.centres)
+        return with_changes(coded, *steps, self.unchanged)
 
     def _lazily(self, method: Callable[..., Any], table: Any) -> Any:
         from gpuclust._dask.scaling import map_lazily
@@ -103,8 +86,7 @@ def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
         declared numeric.
     """
     ddof = as_count(ddof, "ddof", highest=1, lowest=0)
-    rule = Rule(lambda x: mean_and_deviation(x, ddof), lambda m: (m.mean, m.deviation(ddof)))
-    return fit_scaling(table, types, rule)
+    return fit_scaling(table, types, lambda x: (x.mean, x.deviation(ddof)))
 
 
 def unitarise(table: Any, *, types: Any = None) -> Scaling:
@@ -112,9 +94,7 @@ def unitarise(table: Any, *, types: Any = None) -> Scaling:
 
     A constant column becomes zeros, with a warning. New rows may fall outside of 0 to 1.
     """
-    return fit_scaling(
-        table, types, Rule(lambda x: (x.min(), np.ptp(x)), lambda m: (m.min, m.range))
-    )
+    return fit_scaling(table, types, lambda x: (x.min, x.range))
 
 
 def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
@@ -127,13 +107,12 @@ def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
     table, types
         As for `standardise`.
     """
-    require_choice(base, "base", tuple(BASES))
+    require_choice(base, "base", BASES)
     if base == "median" and is_dask(table):
         raise ValueError(
             "The median needs whole columns, which Dask holds in blocks. Use the mean."
         )
-    rule = Rule(lambda x: (0, BASES[base](x)), lambda m: (0, getattr(m, base)))
-    return fit_scaling(table, types, rule, base)
+    return fit_scaling(table, types, lambda x: (0, getattr(x, base)), base)
 
 
 def fit_scaling(table: Any, declared: Any, rule: Rule, base: str | None = None) -> Scaling:
@@ -148,14 +127,14 @@ def fit_scaling(table: Any, declared: Any, rule: Rule, base: str | None = None) 
     if base is not None:
         remedy = "Convert them to numbers, or standardise instead."
         coded.refuse(coded.are_times & is_numeric, "holds times", remedy)
-    coded.refuse(is_numeric & np.isnan(coded.columns).all(axis=1), "has no values", "Drop it.")
-    centres, scales = np.zeros(len(names)), np.ones(len(names))
+    coded.refuse(is_numeric & np.isnan(coded.summary.min), "has no values", "Drop it.")
     with np.errstate(over="ignore", invalid="ignore"):
-        for j in np.flatnonzero(is_numeric):
-            values = observed(coded.columns[j])
-            centres[j], scales[j] = (
-                rule.on_moments(moments[j]) if moments else rule.on_values(values)
-            )
+        found: Any = (
+            np.transpose([rule(each) if each else (0, 1) for each in moments])
+            if moments
+            else rule(coded.summary)
+        )
+    centres, scales = np.where(is_numeric, found[0], 0.0), np.where(is_numeric, found[1], 1.0)
     coded.refuse(~np.isfinite(scales), "overflows", "Divide it by a large number first.")
     if base is not None:
         remedy = "Negative values in data, or all zeros, call for standardise or unitarise."
@@ -171,15 +150,13 @@ def fit_scaling(table: Any, declared: Any, rule: Rule, base: str | None = None) 
 def scaled(
     coded: Coded, centres: HostArray, scales: HostArray, unchanged: Container[Hashable]
 ) -> Any:
-    columns = coded.columns - centres[:, None]
-    with np.errstate(over="ignore"):
-        columns /= np.where(scales > 0, scales, np.inf)[:, None]
-    return with_changes(coded, columns, unchanged)
+    divisors = np.where(scales > 0, scales, np.inf)
+    return with_changes(coded, (np.subtract, centres), (np.divide, divisors), unchanged)
 
 
-def with_changes(coded: Coded, columns: HostArray, unchanged: Container[Hashable]) -> Any:
-    with np.errstate(over="ignore"):
-        columns = columns.astype(coded.dtype, copy=False)
-    coded.refuse(np.isinf(columns), "overflows", "Rescale it first.")
-    changed = (j for j, name in enumerate(coded.names) if name not in unchanged)
-    return coded.with_numbers({j: columns[j] for j in changed})
+def with_changes(coded: Coded, first: Step, then: Step, unchanged: Container[Hashable]) -> Any:
+    columns = mapped(coded.columns, first, then, coded.empty_result())
+    ends = np.transpose([coded.summary.min, coded.summary.max])  # These overflow if any cell does.
+    if np.isinf(mapped(ends, first, then, np.empty(ends.shape, coded.dtype))).any():
+        coded.refuse(np.isinf(columns), "overflows", "Rescale it first.")
+    return coded.with_numbers(columns, np.array([name not in unchanged for name in coded.names]))

@@ -1,19 +1,26 @@
 """Scores from the clusters' means and the scatter about them, in Euclidean distance."""
 
 import math
+from itertools import pairwise, product
 
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._columns import as_columns
 from gpuclust._inputs import as_observations, off_gpu
 from gpuclust._labels import Grouping, as_grouping, require_rivals
 from gpuclust.distance import cdist
 from gpuclust.partition._centres import order_by_label
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
+from gpuclust_kernels.threads import run_tasks
 
 CELLS_PER_PART = 1 << 21
 FEW_CLUSTERS = 100
+CELLS_PER_TILE, ROWS_PER_TILE, SLABS = 1 << 17, 512, 8
+
+SAFE_SQUARES = 1e150
+"""Sums of squares up to this, and down to its inverse, have lost nothing that would show."""
 
 
 def calinski_harabasz(X: ArrayLike, labels: ArrayLike) -> float:
@@ -46,21 +53,43 @@ class Scatter:
     """Means and sums of squares, in a shifted and scaled frame that changes no score."""
 
     def __init__(self, X: HostArray, grouping: Grouping) -> None:
-        self.grouping, sizes = grouping, grouping.sizes
-        order, edges = order_by_label(grouping.codes, len(sizes))
-        starts, exponent = edges[:-1], math.frexp(max(float(X.max()), -float(X.min())))[1]
-        self.means, squares = np.empty((len(sizes), X.shape[1])), np.zeros(len(X))
-        for columns in spans(X.shape[1], CELLS_PER_PART // len(X)):
-            part = np.ldexp(X[order, columns], -exponent, dtype=np.float64)
-            anchors = part[starts]  # Offsets from a member stay exact far from the origin.
-            part -= anchors.repeat(sizes, axis=0)
-            offsets = np.add.reduceat(part, starts) / sizes[:, None]
-            part -= offsets.repeat(sizes, axis=0)
-            squares += np.einsum("ij,ij->i", part, part)
-            self.means[:, columns] = (anchors - anchors[0]) + offsets
+        self.grouping, columns = grouping, as_columns(X)
+        self.measure(columns, 1.0)
+        if not 1 / SAFE_SQUARES < self.within <= self.within + self.between < SAFE_SQUARES:
+            exponent = math.frexp(max(float(X.max()), -float(X.min())))[1]
+            self.measure(columns, math.ldexp(1, -max(exponent, -1000)))
+
+    @np.errstate(over="ignore", invalid="ignore")
+    def measure(self, columns: HostArray, factor: float) -> None:
+        """Work in tiles of whole clusters. If columns are contiguous, those take all rows."""
+        sizes, by_column = self.grouping.sizes, columns.flags.c_contiguous
+        order, edges = order_by_label(self.grouping.codes, len(sizes))
+        height = len(order) if by_column else ROWS_PER_TILE
+        cuts = np.flatnonzero(np.diff(edges[:-1] // height)) + 1
+        runs = [slice(*ends) for ends in pairwise([0, *cuts, len(sizes)])]
+        slabs = spans(len(columns), max(-(-len(columns) // SLABS), CELLS_PER_TILE // len(order)))
+        anchors = np.multiply(columns[:, order[edges[:-1]]], factor, dtype=np.float64)
+        offsets, squares = np.empty(anchors.shape), np.zeros((len(slabs), len(order)))
+
+        @np.errstate(over="ignore", invalid="ignore")
+        def work(task: tuple[slice, int]) -> None:
+            run, index = task
+            span, slab = slice(edges[run.start], edges[run.stop]), slabs[index]
+            rows, starts = order[span], edges[run] - span.start
+            for some in spans(slab.stop, CELLS_PER_TILE // len(rows), slab.start):
+                part = columns[some].take(rows, axis=1) if by_column else columns.T[rows, some].T
+                part = np.multiply(part, factor, dtype=np.float64, order="C")
+                # Offsets from a member stay exact far from the origin.
+                part -= anchors[some, run].repeat(sizes[run], axis=1)
+                offsets[some, run] = np.add.reduceat(part, starts, axis=1) / sizes[run]
+                part -= offsets[some, run].repeat(sizes[run], axis=1)
+                squares[index, span] += np.einsum("ij,ij->j", part, part)
+
+        run_tasks(work, list(product(runs, range(len(slabs)))))
+        self.means, totals = ((anchors - anchors[:, :1]) + offsets).T, squares.sum(axis=0)
         gaps = self.means - np.average(self.means, axis=0, weights=sizes)
-        self.between, self.within = float(np.sum(sizes[:, None] * gaps**2)), float(squares.sum())
-        self.spreads = np.add.reduceat(np.sqrt(squares), starts) / sizes
+        self.between, self.within = float(np.sum(sizes[:, None] * gaps**2)), float(totals.sum())
+        self.spreads = np.add.reduceat(np.sqrt(totals), edges[:-1]) / sizes
 
     def calinski_harabasz(self) -> float:
         n, k = len(self.grouping.codes), len(self.means)

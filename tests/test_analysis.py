@@ -152,10 +152,20 @@ def test_row_order_changes_nothing_and_predict_gives_the_labels(options):
     assert str(copy) == str(found)
     assert_array_equal(copy.predict(table.iloc[:, ::-1]), found.labels)
     assert_array_equal(copy.predict(table.iloc[[7]]), found.labels[[7]])
+    assert len(copy.predict(table[:0])) == 0
     new = survey(seed=1, gaps=0.02)
     complete = new.notna().all(axis=1)
     assert set(copy.predict(new)[complete]) <= {0, 1, 2, 3}
     json.dumps(found.to_dict(), allow_nan=False)
+
+
+@pytest.mark.parametrize("options", [{"refine": False}, {"metric": "russellrao"}], ids=str)
+def test_equal_rows_stay_together(options):
+    rows = [[0, 0, 0], [0, 0, 1], [0, 0, None], [0, 0, None], [1, 1, 1], [1, 1, 0], [0, 0, 0]]
+    found = analyze(rows, 4, gaps="pairwise", **options)
+    assert (found.labels[2], found.labels[0]) == (found.labels[3], found.labels[6])
+    assert found.sizes.all()
+    assert_array_equal(found.predict(rows), found.labels)
 
 
 def test_new_numbers_are_scaled_as_the_fit_was():
@@ -319,6 +329,7 @@ def test_tiny_tables(rows, k, expected):
         ({"method": "kleaders", "threshold": 1}, "needs a tree"),
         ({"gaps": "regression"}, "gaps='nearest'"),
         ({"types": {"colour": ["red", "green"]}}, "'blue' in row"),
+        ({"types": {"colour": "ordinal"}}, "List its levels"),
         ({"types": {"colour": "binary"}}, "not binary"),
         ({"metric": "precomputed"}, "take as many columns"),
     ],

@@ -11,8 +11,9 @@ from gpuclust.analysis.clustering import Hierarchy, candidate_cuts
 from gpuclust.analysis.columns import MIXED_METRICS
 from gpuclust.analysis.findings import Log
 from gpuclust.analysis.options import Options
-from gpuclust.analysis.preparing import Prepared, mean_filled
+from gpuclust.analysis.preparing import Prepared
 from gpuclust.analysis.procedure import Procedure, few_rows
+from gpuclust.analysis.scaling import mean_filled
 from gpuclust.validate import Candidate, _clouds
 from gpuclust.validate._study import Study
 from gpuclust.validate.agreement import adjusted_rand
@@ -28,7 +29,9 @@ from gpuclust.validate.resampling import Resamples
 from gpuclust_kernels.aliases import HostArray, Progress
 
 JUDGED_ROWS = 5000
-N_CLOUDS = 24
+N_CLOUDS, FEWEST_CLOUDS = 24, 5
+"""In all, and of each kind."""
+
 N_RESAMPLES = 12
 DRAWS = {True: 3000, False: 1000}
 """The most draws in a resample, with refinement and without, where all of them need a tree."""
@@ -121,7 +124,7 @@ class Checks:
         else:
             makers = _clouds.cloud_makers(body, n_rows, random)
         # Clouds much smaller than the table vary more than it would, so fewer of them suffice.
-        count = N_CLOUDS // len(makers) // (2 if len(body) > 4 * n_rows else 1)
+        count = max(FEWEST_CLOUDS, N_CLOUDS // len(makers) // (2 if len(body) > 4 * n_rows else 1))
         least_share = (min_size - 0.5) / len(self.part)
         return _clouds.chance_silhouettes(makers, most, least_share, count, progress)
 

@@ -13,8 +13,9 @@ from gpuclust.analysis.clustering import Clusters
 from gpuclust.analysis.columns import Variable, encode
 from gpuclust.analysis.matrices import as_square, distance_columns, read_distances
 from gpuclust.analysis.options import Options
-from gpuclust.analysis.preparing import Prepared, Transform, lacks_too_much, row_keys, unusable
+from gpuclust.analysis.preparing import Prepared, lacks_too_much, row_keys, unusable
 from gpuclust.analysis.procedure import Procedure, choose_backend
+from gpuclust.analysis.scaling import Transform
 from gpuclust.analysis.sheets import Sheet, open_table, read_sheet
 from gpuclust.partition import LeaderPartition
 from gpuclust_kernels.aliases import HostArray
@@ -117,7 +118,7 @@ def fit_classifier(
         sheet.has_names,
         options,
         prepared.transform,
-        row_keys(prepared.codes),
+        prepared.keys,
         labels,
         fillers,
         nearest,

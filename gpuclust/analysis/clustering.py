@@ -143,7 +143,8 @@ def build_hierarchy(
         rule = "nearest leader" if procedure.space_of else "nearest row of the tree"
         sample = f"Build the tree on {len(leaves):,} random rows, and give the others their {rule}"
         log.chose("method", sample, AS_ASKED)
-    with ProgressBar(progress, "tree") as report:
+    hint = f" (a lower {options.flag('tree_size')} is quicker)" * (len(leaves) > ADVISED_TREE_SIZE)
+    with ProgressBar(progress, f"tree{hint}") as report:
         try:
             source, method = procedure.take(leaves).source, str(procedure.method)
             return Hierarchy(grow_tree(procedure.backend, source, method, report), leaves)
@@ -179,6 +180,7 @@ def find_clusters(
     procedure: Procedure,
     hierarchy: Hierarchy | None,
     k: int | None,
+    first_copies: HostArray,
     options: Options,
     log: Log,
     progress: ProgressChoice,
@@ -197,9 +199,20 @@ def find_clusters(
             moved = counted(int(np.sum(labels[hierarchy.leaves] != branches)), "row")
             reason = f"a tree cannot undo a merge; this moved {moved}"
             log.chose("method", "Refine the cut by k-leaders", reason)
-    _, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
-    numbering = np.argsort(np.lexsort([firsts, -sizes]))
-    return Clusters(numbering[labels], numbering[branches], partition, numbering)
+    # Under gaps or Russell-Rao, a tree may part equal rows, and which goes where is arbitrary.
+    united = labels[first_copies]
+    numbering = numbering_by_size(united, int(labels.max()) + 1)
+    emptied = numbering[labels] < 0
+    numbering[labels[emptied]] = numbering[united[emptied]]
+    return Clusters(numbering[united], numbering[branches], partition, numbering)
+
+
+def numbering_by_size(labels: HostArray, k: int) -> HostArray:
+    """Each cluster's new label, or -1 if it has no rows."""
+    present, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    numbering = np.full(k, -1)
+    numbering[present] = np.argsort(np.lexsort([firsts, -sizes]))
+    return numbering
 
 
 def find_leaders(

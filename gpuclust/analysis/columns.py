@@ -170,6 +170,9 @@ def fit_variable(
     kind = column.type or "numeric"
     if declared is not None:
         kind, levels = declared_type(column, declared)
+    if kind == "ordinal" and not levels and column.type == "nominal":
+        example = options.flag("types", {name: ["low", "mid", "high"]})
+        raise ValueError(f"The column {name!r} holds text. List its levels in order: {example}.")
     is_text = kind == "nominal" or bool(levels and kind == "ordinal")
     if is_text or (kind in ("binary", "asymmetric") and column.type != "numeric"):
         return fit_categories(sheet, as_labels(column), kind, tuple(map(as_word, levels)), options)

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuclust.analysis.findings import Log
-from gpuclust.analysis.preparing import mean_filled
 from gpuclust.analysis.procedure import CELLS_PER_BAND, Procedure, few_rows
+from gpuclust.analysis.scaling import mean_filled
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans, to_host
 

@@ -109,11 +109,12 @@ def run_analysis(
 ) -> Analysis:
     """`reading` holds the command's words for how the file was read, if that is known."""
     options, log = options.checked(), Log()
+    sheet = read_sheet(matrices.as_square(table) if options.metric == "precomputed" else table)
+    if sheet.n_rows < 2:
+        raise ValueError(f"The table has {counted(sheet.n_rows, 'row')}, too few to cluster.")
     if options.metric == "precomputed":
-        sheet = read_sheet(matrices.as_square(table))
         prepared = matrices.prepare_distances(sheet, options, log)
     else:
-        sheet = read_sheet(table)
         if options.metric is None:
             matrices.refuse_unannounced_distances(sheet, options)
         prepared = prepare_rows(sheet, choose_columns(sheet, options, log), options, log, progress)
@@ -164,7 +165,7 @@ def study(
     checks = Checks(prepared, procedure, hierarchy, progress)
     survey = checks.survey(options)
     k = choose_count(survey, options, log)
-    clusters = find_clusters(procedure, hierarchy, k, options, log, progress)
+    clusters = find_clusters(procedure, hierarchy, k, prepared.first_copies, options, log, progress)
     labels = clusters.labels
     widths, stability = checks.judge(labels, survey, log)
     profile = explaining.profile_of(sheet, prepared, labels, options)

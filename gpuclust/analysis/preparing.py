@@ -1,46 +1,27 @@
 """From the chosen columns to rows that can be measured, in an order that the file cannot change."""
 
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from gpuclust import features, prepare
-from gpuclust._measures import MetricChoice, get_metric, read_rows
+from gpuclust._measures import MetricChoice, read_rows
 from gpuclust._progress import ProgressChoice
 from gpuclust._text import counted, listed
 from gpuclust.analysis.columns import MIXED_METRICS, Roles, Variable, encode, require_columns
 from gpuclust.analysis.findings import AS_ASKED, Log
-from gpuclust.analysis.options import Options, as_word
+from gpuclust.analysis.options import Options
 from gpuclust.analysis.procedure import choose_backend
+from gpuclust.analysis.scaling import Transform, find_weights, fit_transform, mean_filled
 from gpuclust.analysis.sheets import Sheet
 from gpuclust.hierarchy.staged import METRICS_WITH_CENTRES
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 
-SCALED_METRICS = ("cityblock", "chebyshev", "minkowski")
 COMPLETE_ROWS_PER_COLUMN = 10
-UNLIKE_RANGES = 20
 SIGN_BIT = np.uint64(1 << 63)
-
-
-@dataclass(frozen=True, eq=False)
-class Transform:
-    """Turns codes into the values that are measured, for new rows too."""
-
-    centred: HostArray
-    centres: HostArray
-    factors: HostArray
-
-    def __call__(self, codes: HostArray) -> HostArray:
-        values = np.array(codes, order="C")
-        if self.centred.any():
-            part = np.ascontiguousarray(values[:, self.centred])
-            counts = np.maximum(np.count_nonzero(~np.isnan(part), axis=1), 1)
-            values[:, self.centred] = part - (np.nansum(part, axis=1) / counts)[:, None]
-        values -= self.centres
-        values *= self.factors
-        return values
 
 
 @dataclass(frozen=True, eq=False)
@@ -65,6 +46,15 @@ class Prepared:
     weights: HostArray
     metric_name: str
     metric: MetricChoice
+
+    @cached_property
+    def keys(self) -> HostArray:
+        return row_keys(self.codes)
+
+    @property
+    def first_copies(self) -> HostArray:
+        """For each row, the first with the same cells."""
+        return self.keys.searchsorted(self.keys) if self.roles.used else np.arange(len(self.rows))
 
 
 def prepare_rows(
@@ -151,12 +141,6 @@ def usable_rows(
     return roles, np.flatnonzero(~is_aside), codes
 
 
-def mean_filled(codes: HostArray) -> HostArray:
-    gaps = np.isnan(codes)
-    means = np.nansum(codes, axis=0) / np.maximum(np.count_nonzero(~gaps, axis=0), 1)
-    return np.where(gaps, means, codes)
-
-
 def select_features(codes: HostArray, roles: Roles, options: Options, log: Log) -> Roles:
     """Nominal columns have neither correlations nor a coefficient of variation, and stay."""
     import pandas as pd
@@ -236,101 +220,3 @@ def fill_gaps(
             f"{options.flag('gaps', 'nearest')}."
         )
     return prepare.impute_regression(codes, types=types)
-
-
-def find_weights(
-    sheet: Sheet, codes: HostArray, variables: list[Variable], options: Options, log: Log
-) -> HostArray:
-    import pandas as pd
-
-    names, given = [variable.name for variable in variables], options.weights
-    if given is None:
-        return np.ones(len(names))
-    if isinstance(given, str):
-        if nominal := [variable.name for variable in variables if variable.type == "nominal"]:
-            raise ValueError(f"Weights by {given} need numbers, unlike {listed(nominal)}.")
-        frame = pd.DataFrame(mean_filled(codes) if given == "correlation" else codes, columns=names)
-        shares = getattr(features, f"{given}_weights")(frame)
-        log.chose("scaling", f"Weigh the columns by {given}", AS_ASKED)
-        return len(names) * np.array([shares[name] for name in names])
-    weights = {sheet.find(name): weight for name, weight in given.items()}
-    if unused := [name for name in weights if name not in names]:
-        raise ValueError(f"There is a weight for {unused[0]!r}, which is not clustered on.")
-    if not any(found := [weights.get(name, 1.0) for name in names]):
-        raise ValueError("All weights are 0. Raise one of them.")
-    shown = listed([f"{name} by {as_word(weight)}" for name, weight in weights.items()])
-    log.chose("scaling", f"Weigh {shown}", AS_ASKED)
-    return np.array(found)
-
-
-def fit_transform(
-    codes: HostArray, roles: Roles, metric_name: str, options: Options, log: Log
-) -> Transform:
-    names = [variable.name for variable in roles.used]
-    types = np.array([variable.type for variable in roles.used])
-    centred = np.isin(types, ("numeric", "ordinal")) & options.centre_rows
-    transform = Transform(centred, np.zeros(len(names)), np.ones(len(names)))
-    if options.centre_rows:
-        if centred.sum() < 2:
-            raise ValueError(f"{options.flag('centre_rows', True)} needs two columns of numbers.")
-        log.chose("scaling", "Subtract each row's mean from its numbers", AS_ASKED)
-        warn_of_units(
-            codes, centred, names, 5, "are centred together", options.flag("describe"), log
-        )
-    is_numeric, scale = types == "numeric", choose_scale(roles, metric_name, options, log)
-    if scale == "none" or not is_numeric.any():
-        if options.scale is None and roles.same_unit and metric_name not in MIXED_METRICS:
-            remedy = options.flag("scale", "standardise")
-            warn_of_units(codes, is_numeric, names, UNLIKE_RANGES, "are not scaled", remedy, log)
-        return transform
-    import pandas as pd
-
-    numbers = pd.DataFrame(transform(codes), columns=names).loc[:, is_numeric]
-    fit = getattr(prepare, scale)(numbers, types="numeric")
-    transform.centres[is_numeric] = fit.centres
-    transform.factors[is_numeric] = 1 / np.where(fit.scales > 0, fit.scales, np.inf)
-    if others := [name for name, kind in zip(names, types, strict=True) if kind != "numeric"]:
-        reason = "binary columns count 0 or 1, and ranks 1, 2, 3, ..."
-        log.chose("scaling", f"Leave {listed(others)} unscaled", reason)
-    return transform
-
-
-def choose_scale(roles: Roles, metric_name: str, options: Options, log: Log) -> str:
-    metric, has_numbers = get_metric(metric_name), any(v.type == "numeric" for v in roles.used)
-    if metric_name in MIXED_METRICS:
-        if options.scale not in (None, "none"):
-            raise ValueError(
-                f"{metric_name} scales each column by its range. Drop {options.flag('scale')}, or "
-                f"pass {options.flag('metric', 'euclidean')}."
-            )
-        log.chose("scaling", "Each column differs by 0 to 1", "numbers count by their range")
-        return "none"
-    if not has_numbers:
-        scale, reason = "none", "binary columns and ranks stay as they are"
-    elif options.scale is not None:
-        scale, reason = options.scale, AS_ASKED
-    elif roles.same_unit:
-        scale, reason = "none", "the columns seem to share one unit, as pixels and embeddings do"
-    elif metric.geometry or metric_name in SCALED_METRICS:
-        scale, reason = "standardise", "their units differ, and none should dominate"
-    else:
-        scale, reason = "none", f"{metric_name} needs the numbers as they are"
-    log.chose("scaling", "None" if scale == "none" else f"{scale.capitalize()} the columns", reason)
-    return scale
-
-
-def warn_of_units(
-    codes: HostArray,
-    among: HostArray,
-    names: list[str],
-    ratio: float,
-    treatment: str,
-    remedy: str,
-    log: Log,
-) -> None:
-    ranges = np.where(among, np.fmax.reduce(codes) - np.fmin.reduce(codes), np.nan)
-    if among.any() and np.nanmax(ranges) > ratio * np.nanquantile(ranges, 0.5, method="lower"):
-        log.warnings.append(
-            f"The columns {treatment}, but {names[np.nanargmax(ranges)]!r} spans far more than "
-            f"most. If their units differ, use {remedy}."
-        )

@@ -87,8 +87,6 @@ def read_sheet(table: Any) -> Sheet:
         columns = by_name(read_columns(table.frame, "table"))
         return Sheet(columns, table.has_header, table.same_unit, table.problems, table.locate)
     found = read_columns(table, "table")
-    if not len(found[0].cells):
-        raise ValueError("The table has no rows.")
     if is_frame(table):
         has_names = not all(isinstance(column.name, Integral) for column in found)
         is_settled = [str(dtype).lower().startswith("categor") for dtype in table.dtypes]

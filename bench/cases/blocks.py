@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from bench.cases.leaders import at_most, compared
-from bench.model import Case, Contender, Dataset
+from bench.model import Case, Contender, Dataset, Inputs
 
 N_ROWS, N_COLUMNS, K = 20_000_000, 16, 32
 ITERATIONS = 30
@@ -44,10 +44,11 @@ class Recipe(NamedTuple):
 
 
 def in_blocks(n_rows: int, n_blocks: int) -> Dataset:
-    return Dataset(
-        f"clustered-{n_rows}x{N_COLUMNS}",
-        lambda inputs: Recipe(inputs.seed, n_blocks, inputs.rows(n_rows // n_blocks, 2 * K)),
-    )
+    def make(inputs: Inputs) -> Recipe:
+        count = inputs.rows(n_blocks, 2)  # A shortened run has fewer blocks of the same size.
+        return Recipe(inputs.seed, count, inputs.rows(n_rows, 4 * K) // count)
+
+    return Dataset(f"clustered-{n_rows}x{N_COLUMNS}", make)
 
 
 @contextmanager

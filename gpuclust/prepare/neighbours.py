@@ -50,6 +50,7 @@ def impute_nearest(
 
 def fit_nearest(table: Any, *, types: Any = None) -> "Donors":
     """Keep a copy of a table, whose rows then fill the gaps of new ones as in `impute_nearest`."""
+    refuse_dask(table, "table")
     donors = Donors(Coded.fit(deepcopy(table), types), types)
     donors.telling(donors.coded)  # Later, its error would seem to be about the new rows.
     return donors

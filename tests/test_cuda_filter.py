@@ -71,6 +71,15 @@ def test_no_bound_is_above_its_value(cuda, n_features, lower_only):
             assert (values.min(axis=1) < bounds[:, -1])[allowed.any(axis=1)].all()
 
 
+@pytest.mark.parametrize("n_features", [3, 170])
+def test_a_long_search_waits_between_bands_so_that_ctrl_c_is_noticed(cuda, monkeypatch, n_features):
+    waits, cuda.gpu.steps_per_launch = [], 1
+    monkeypatch.setattr(cuda.gpu, "wait", lambda: waits.append(1))
+    rows = cuda.load(read_rows(awkward(400, n_features)["normal"], "euclidean", {}))
+    assert_array_equal(to_host(cuda.nearest(rows, rows)[1]), np.arange(400))
+    assert len(waits) == 3
+
+
 @pytest.mark.parametrize(
     ("n_features", "metric", "dtype"),
     [(2, "euclidean", "f4"), (33, "euclidean", "f8"), (170, "sqeuclidean", "f8")],

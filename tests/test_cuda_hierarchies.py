@@ -5,12 +5,12 @@ from functools import cache
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
+from scipy.cluster import hierarchy
 
 from cuda_host.counting import CountingBackend
 from gpuclust import linkage, pdist
 from gpuclust.comparison.trees import first_wrong_merge
 from gpuclust_kernels.cuda_backend import filtering, pruning, schedules
-from scipy.cluster import hierarchy
 from test_schedules import FORMS, METHODS, assert_same_tree, datasets
 
 DATA = datasets(300, seed=1)

@@ -18,7 +18,7 @@ from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.cuda_backend.copying import row_major
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.pairwise import bands
+from gpuclust_kernels.cuda_backend.pairwise import STEPS_PER_PAIR
 from gpuclust_kernels.cuda_backend.searching import Scope
 from gpuclust_kernels.cuda_backend.templates import LARGE_TILE, THREADS, Kernel, groups_of
 from gpuclust_kernels.cuda_backend.translating import constants, rough_value_code
@@ -35,6 +35,9 @@ WORDS_PER_DRAFT = 5
 MOST_QUERIES_PER_BAND = 1 << 17
 PRODUCTS_PER_BAND = 1 << 26
 SAMPLE_SIZE = 256
+
+SPEEDUP = 16
+"""Beside the slowest exact steps. Long launches pay, as each block starts with no floor."""
 
 FEW_FEATURES = 8
 """Up to here neighbours are too close, beside their norms, for products to tell them apart."""
@@ -162,7 +165,7 @@ class Filter:
     def screen(
         self, queries: Points, targets: Points, scope: Scope, reach: Reach | None = None
     ) -> Screened:
-        """List the lowest bounds, without waiting. The scope's lists may be in any order."""
+        """List the lowest bounds. The scope's lists may be in any order."""
         gpu, n = self.gpu, scope.n_queries
         found = Screened(
             gpu.empty((n, LENGTH), gpu.xp.int32), gpu.empty((n, LENGTH + 1), gpu.xp.float32)
@@ -173,18 +176,23 @@ class Filter:
             self.screen_points(queries, targets, scope, reach, found)
         return found
 
+    def queries_per_wait(self, scope: Scope) -> int:
+        """Ctrl-C cannot end a wait for the device, so no more than this may be queued."""
+        steps = TILE.queries * max(scope.n_targets, TILE.targets) * (self.width + STEPS_PER_PAIR)
+        return max(SPEEDUP * self.gpu.steps_per_launch // steps, 1) * TILE.queries
+
     def screen_points(
         self, queries: Points, targets: Points, scope: Scope, reach: Reach | None, found: Screened
     ) -> None:
-        for whole in bands(self.gpu, TILE, scope.n_queries, scope.n_targets, self.width):
-            for band in spans(whole.stop, MOST_QUERIES_PER_BAND, whole.start):
-                limits = (reach.limits, reach.marks(band)) if reach else (None, None)
-                arguments = (
-                    *(*queries, scope.queries, band.start, band.stop, scope.query_tags),
-                    *(*targets, scope.targets, scope.n_targets, scope.target_tags),
-                    *(scope.lower_only, self.width, *limits),
-                )
-                self.draft("screen_points", TILE.queries, arguments, scope, band, found)
+        band_size = min(self.queries_per_wait(scope), MOST_QUERIES_PER_BAND)
+        for band in spans(scope.n_queries, band_size):
+            limits = (reach.limits, reach.marks(band)) if reach else (None, None)
+            arguments = (
+                *(*queries, scope.queries, band.start, band.stop, scope.query_tags),
+                *(*targets, scope.targets, scope.n_targets, scope.target_tags),
+                *(scope.lower_only, self.width, *limits),
+            )
+            self.draft("screen_points", TILE.queries, arguments, scope, band, found)
 
     def screen_products(
         self, queries: Points, targets: Points, scope: Scope, found: Screened
@@ -220,6 +228,8 @@ class Filter:
     ) -> None:
         """Screen a band of queries, with the targets shared out so that few still fill a device."""
         gpu, count = self.gpu, band.stop - band.start
+        if band.start and band.start % self.queries_per_wait(scope) < count:
+            gpu.wait()
         blocks_down = groups_of(count, queries_per_block)
         n_shares = max(min(gpu.busy_blocks // blocks_down, most_shares(scope.n_targets)), 1)
         drafts = gpu.empty((count * n_shares * LANES, WORDS_PER_DRAFT), gpu.xp.int32)

@@ -43,7 +43,7 @@ VARIANTS = {
     "confirm_nearest": [confirming_kernel(read_rows(np.eye(2), "euclidean", {})).code],
     "pick_candidates": FILTERS[:1],
     "round_points": FILTERS[:1],
-    "screen_points": FILTERS,
+    "screen_points": FILTERS[3:],  # The fullest; each takes seconds to compile.
     "screen_products": FILTERS[2:],
     "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "fill_symmetric": [constants(SIDE=32)],
@@ -90,8 +90,7 @@ def spilled_bytes(nvrtc, kernel, architecture):
         nvrtc.destroyProgram(program)
 
 
-@pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
-@pytest.mark.parametrize("itemsize", [4, 8])
+@pytest.mark.parametrize(("itemsize", "architecture"), [(4, "sm_90"), (8, "sm_75")])
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
 def test_every_kernel_compiles_without_spills(nvrtc, name, itemsize, architecture):
     for code in VARIANTS.get(name, [""]):

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._coded import Coded
+from gpuclust._inputs import refuse_dask
 from gpuclust._measures import numpy_seconds, read_rows
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.prepare._gaps import by_pattern, gaps_of

@@ -1,7 +1,7 @@
 """kleaders on a Dask cluster of one process a core, beside dask-ml and itself in one process.
 
 Clusters are started and filled before the clock runs. Every contender ends with all labels
-computed, and answers with its criterion.
+computed, and answers with its leaders, as dask-ml's `inertia_` is no sum of squares.
 """
 
 import tempfile
@@ -11,9 +11,10 @@ from functools import partial
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.spatial.distance import cdist
 
-from bench.cases.leaders import at_most, compared
-from bench.model import Case, Contender, Dataset, Inputs
+from bench.cases.leaders import at_most
+from bench.model import Agreement, Case, Contender, Dataset, Inputs
 
 N_ROWS, N_COLUMNS, K = 20_000_000, 16, 32
 ITERATIONS = 30
@@ -27,11 +28,13 @@ class Recipe(NamedTuple):
     n_blocks: int
     block_rows: int
 
+    def centres(self) -> np.ndarray:
+        return np.random.default_rng(self.seed).uniform(-10, 10, (K, N_COLUMNS))
+
     def block(self, index: int) -> np.ndarray:
-        centres = np.random.default_rng(self.seed).uniform(-10, 10, (K, N_COLUMNS))
         rng = np.random.default_rng([self.seed, 1 + index])
         rows = rng.normal(size=(self.block_rows, N_COLUMNS))
-        rows += centres[rng.integers(K, size=self.block_rows)]
+        rows += self.centres()[rng.integers(K, size=self.block_rows)]
         return rows
 
     def lazy(self) -> Any:
@@ -87,21 +90,33 @@ def finish(labels: Any) -> None:
         labels.max().compute()
 
 
-def ours(from_start: bool, g: Any, data: Any, **options: Any) -> float:
+def ours(from_start: bool, g: Any, data: Any, **options: Any) -> np.ndarray:
     X, start = data
     options |= {"init": start, "max_iter": ITERATIONS, "tol": 0} if from_start else {}
     fit = g.kleaders(X, K, backend="numba", **options)
     finish(fit.labels)
-    return fit.criterion
+    return fit.leaders
 
 
-def dask_ml(from_start: bool, cluster: Any, data: Any) -> float:
+def dask_ml(from_start: bool, cluster: Any, data: Any) -> np.ndarray:
     X, start = data
     options = {"init": start, "tol": 0} if from_start else {}
     # Left to its 300 iterations, a poor start would keep it busy for half an hour.
     model = cluster.KMeans(K, random_state=0, max_iter=ITERATIONS, **options).fit(X)
     finish(model.labels_)
-    return float(model.inertia_)
+    return model.cluster_centers_
+
+
+def no_worse(recipe: Recipe, leaders: np.ndarray, theirs: np.ndarray) -> Agreement:
+    """Compare the criteria on the first block."""
+    X = recipe.block(0)
+    criteria = (cdist(X, each, "sqeuclidean").min(axis=1).sum() for each in (leaders, theirs))
+    return at_most(1e-3)(X, *criteria)
+
+
+def identical(recipe: Recipe, leaders: np.ndarray, theirs: np.ndarray) -> Agreement:
+    is_same = np.array_equal(leaders, theirs)
+    return Agreement(is_same, "the same leaders" if is_same else "other leaders")
 
 
 def cases() -> Iterator[Case]:
@@ -111,14 +126,13 @@ def cases() -> Iterator[Case]:
         mine = Contender("gpuclust", "gpuclust", run, 1, on_workers)
         peer = Contender("dask-ml", "dask_ml.cluster", partial(dask_ml, from_start), 1, on_workers)
         alone = Contender("gpuclust in one process", "gpuclust", run, 1, in_one_process)
-        same = partial(compared, -1e-12, 1e-12) if from_start else at_most(1e-3)
-        yield Case(f"dask/{job}/dask-ml/{data.name}", data, mine, (peer,), at_most(1e-3), 3)
+        same = identical if from_start else no_worse
+        yield Case(f"dask/{job}/dask-ml/{data.name}", data, mine, (peer,), no_worse, 3)
         yield Case(f"dask/{job}/one-process/{data.name}", data, mine, (alone,), same, 1 / 1.5)
     large = in_blocks(4 * 2 * WORKER_BYTES // (8 * N_COLUMNS), 300)
     plain = Contender("gpuclust", "gpuclust", partial(ours, False, refine=False), 1, on_disk)
-    # Each row lies about the root of its columns' number from its centre.
-    known = Contender("true centres", "math", lambda _, r: r.n_blocks * r.block_rows * N_COLUMNS)
-    yield Case(f"dask/four-times-memory/{large.name}", large, plain, (known,), at_most(1e-2))
+    known = Contender("true centres", "math", lambda _, recipe: recipe.centres())
+    yield Case(f"dask/four-times-memory/{large.name}", large, plain, (known,), no_worse)
 
 
 CASES = list(cases())

@@ -114,9 +114,9 @@ def hard_data(kind, n, d):
 @pytest.mark.parametrize("kind", ["blobs", "noise", "tied", "far", "heavy", "tiny"])
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize(("d", "k"), [(1, 3), (2, 40), (7, 17), (35, 50)])
-def test_bounds_give_the_plain_labels(kind, dtype, d, k):
+def test_bounds_give_the_plain_labels(monkeypatch, kind, dtype, d, k):
     X = hard_data(kind, 1500, d).astype(dtype)
-    bounded, plain = open_backends()
+    bounded, plain = open_backends(monkeypatch)
     options = {"init": "random", "refine": False, "tol": 0, "max_iter": 25}
     fit, expected = (kleaders(X, k, backend=b, **options) for b in (bounded, plain))
     assert_array_equal(fit.labels, expected.labels)
@@ -124,10 +124,13 @@ def test_bounds_give_the_plain_labels(kind, dtype, d, k):
     assert fit.n_iter == expected.n_iter
 
 
-def open_backends():
-    """numba as it is, and with the reference's assignment and sums over its own distances."""
+def open_backends(monkeypatch):
+    """numba with its bounds at any size, and with the reference's assignment and sums over its own distances."""
     from gpuclust_kernels.array_backend.backend import ArrayBackend
     from gpuclust_kernels.numba_backend.backend import NumbaBackend
+    from gpuclust_kernels.numba_backend.leaders import assignment
+
+    monkeypatch.setattr(assignment, "FEWEST_CELLS_FOR_BOUNDS", 0)
 
     class Plain(NumbaBackend):
         assignment, move_rows = ArrayBackend.assignment, ArrayBackend.move_rows

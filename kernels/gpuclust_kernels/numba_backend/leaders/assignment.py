@@ -35,7 +35,7 @@ from gpuclust_kernels.threads import run_tasks
 
 FEWEST_CELLS_PER_TASK, MOST_CELLS_PER_TASK = 1 << 23, 1 << 29
 MOST_ROWS_PER_TASK = 1 << 16
-FEWEST_CELLS_FOR_BOUNDS = 1 << 16
+FEWEST_CELLS_FOR_BOUNDS = 1 << 19
 LONGEST_CIRCLE_ROW = 128
 """In bytes. For longer rows, measuring neighbours one by one is quicker."""
 

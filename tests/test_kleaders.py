@@ -125,7 +125,7 @@ def test_bounds_give_the_plain_labels(monkeypatch, kind, dtype, d, k):
 
 
 def open_backends(monkeypatch):
-    """numba with its bounds at any size, and with the reference's assignment and sums over its own distances."""
+    """numba with its bounds at any size, and with the reference's assignment and sums."""
     from gpuclust_kernels.array_backend.backend import ArrayBackend
     from gpuclust_kernels.numba_backend.backend import NumbaBackend
     from gpuclust_kernels.numba_backend.leaders import assignment

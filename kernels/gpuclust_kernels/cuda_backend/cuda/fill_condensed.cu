@@ -1,8 +1,8 @@
 #include "common.cuh"
 #include "generated.cuh"
 
-// Copy the cells (i, j) with i < j to condensed[starts[i] + j], with a block for each row. Cells are
-// of any type, and strides are in bytes.
+// Copy the cells (i, j) with i < j to condensed[starts[i] + j], with a block for each row. Cells
+// are of any type, and strides are in bytes.
 KERNEL fill_condensed(const void* matrix, int64 row_stride, int64 column_stride, int64 n,
                       const int64* starts, void* condensed) {
     const int64 i = blockIdx.x;

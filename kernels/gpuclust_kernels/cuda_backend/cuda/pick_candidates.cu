@@ -29,7 +29,8 @@ KERNEL pick_candidates(const void* drafts, int64 n_queries, int64 n_shares, int*
             rank += rival < bound || (rival == bound && other < place);
         }
         if (rank < LENGTH) {
-            candidates[query * LENGTH + rank] = place < LANES ? own.first_target : own.second_target;
+            const int target = place < LANES ? own.first_target : own.second_target;
+            candidates[query * LENGTH + rank] = target;
         } else if (rank == LENGTH) {
             for (int other = 0; other < LANES; ++other) bound = fmin(bound, floors[group][other]);
         }

@@ -34,8 +34,8 @@ KERNEL round_points(const real* rows, const real* offsets, const double* mobilit
     for (int lane = 1; lane < LANES; ++lane) norm += norms[threadIdx.x + lane];
     const double norm_factor = factors[0], tiny = factors[1], spread_factor = factors[2];
     const double mobility = mobilities ? fmax(mobilities[point], LEAST_MOBILITY) : 0.5;
+    const double spread = spreads ? fmin(spreads[point] * spread_factor, BEYOND) : 0;
     const bool fits = norm < infinity() && mobility < BEYOND;
     ((Traits*)traits)[point] = {float(fits ? norm * norm_factor - tiny : -BEYOND),
-                                float(fmin(mobility, BEYOND)),
-                                float(spreads ? fmin(spreads[point] * spread_factor, BEYOND) : 0), 0};
+                                float(fmin(mobility, BEYOND)), float(spread), 0};
 }

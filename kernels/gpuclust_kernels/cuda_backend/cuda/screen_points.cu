@@ -141,7 +141,8 @@ KERNEL screen_points(const float* query_points, const float* query_traits, const
         FOR_SPAN(i) {
             const Traits traits = left.traits[place_of(down, i)];
             float bounds[SPAN], least = float(infinity());
-            FOR_SPAN(j) least = fmin(least, bounds[j] = lower_bound(totals[i][j], traits, others[j]));
+            FOR_SPAN(j) bounds[j] = lower_bound(totals[i][j], traits, others[j]);
+            FOR_SPAN(j) least = fmin(least, bounds[j]);
             if (!(least < drafts[i].floor)) continue;
             const int64 tag = left.tags[place_of(down, i)];
             FOR_SPAN(j) {

@@ -91,73 +91,75 @@ class EuclideanSpace:
 
 
 @dataclass(frozen=True, eq=False)
-class Axis:
-    """A column under Gower's measure. `levels` are its distinct values in rising order."""
-
-    levels: HostArray
-    is_nominal: bool
-    weight: float
-
-    def costs(self, counts: HostArray) -> HostArray:
-        """The squared distance from each level to each cluster's mean, as [level, cluster].
-
-        One more level stands for a new category, and a last one for a gap.
-        """
-        counts = np.where(counts.any(axis=0), counts, counts.sum(axis=1, keepdims=True))
-        shares = counts / np.maximum(counts.sum(axis=0), 1)
-        costs = np.zeros((len(shares) + 2, shares.shape[1]))
-        if self.is_nominal:
-            costs[:-1] = 0.5 + 0.5 * (shares * shares).sum(axis=0)
-            costs[:-2] -= shares
-        elif len(self.levels) > 1:
-            steps, below = np.diff(self.levels)[:, None], shares.cumsum(axis=0)[:-1]
-            costs[1:-2] = (steps * (2 * below - 1)).cumsum(axis=0)
-            costs[:-2] += (steps * (1 - below) ** 2).sum(axis=0)
-        return self.weight * costs
-
-
-@dataclass(frozen=True, eq=False)
 class Distributions:
-    axes: list[Axis]
-    costs: list[HostArray]
+    """`costs[starts[j] + i]` holds the squared distances from column j's level i to each mean."""
+
+    levels: list[HostArray]
+    is_nominal: HostArray
+    starts: HostArray
+    costs: HostArray
 
     def nearest(self, values: HostArray) -> HostArray:
         """A number between two levels costs what lies between theirs."""
-        totals = np.zeros((len(values), self.costs[0].shape[1]))
-        for axis, costs, column in zip(self.axes, self.costs, values.T, strict=True):
-            count = len(axis.levels)
-            places = np.interp(column, axis.levels, np.arange(count))
-            if axis.is_nominal:
-                places[~np.isin(column, axis.levels)] = count
+        totals = np.zeros((len(values), self.costs.shape[1]))
+        for j, (levels, column) in enumerate(zip(self.levels, values.T, strict=True)):
             seen = ~np.isnan(column)
-            lower = places[seen].astype(np.int64)
-            part = (places[seen] - lower)[:, None]
-            totals[seen] += (1 - part) * costs[lower] + part * costs[lower + 1]
+            places = np.interp(column[seen], levels, np.arange(len(levels)))
+            if self.is_nominal[j]:
+                places[~np.isin(column[seen], levels)] = len(levels)
+            lower, part = self.starts[j] + places.astype(np.int64), places[:, None] % 1
+            totals[seen] += (1 - part) * self.costs[lower] + part * self.costs[lower + 1]
         return totals.argmin(axis=1)
 
 
 class GowerSpace:
-    """`weights` are for a difference of 1, so they hold the ranges of the columns of numbers."""
+    """Each column's levels have slots in one table, with one more for new ones and one for gaps.
+
+    `weights` are for a difference of 1, so they hold the ranges of the columns of numbers.
+    """
 
     def __init__(self, values: HostArray, is_nominal: HostArray, weights: HostArray) -> None:
-        self.axes, self.places = [], []
-        for column, nominal, weight in zip(values.T, is_nominal, weights, strict=True):
-            gaps = np.isnan(column)
-            levels = np.unique(column[~gaps])
-            self.axes.append(Axis(levels, nominal, weight))
-            self.places.append(np.where(gaps, len(levels) + 1, levels.searchsorted(column)))
+        self.is_nominal = is_nominal
+        self.levels = [np.unique(column[~np.isnan(column)]) for column in values.T]
+        self.widths = np.array([len(levels) + 2 for levels in self.levels])
+        self.starts = self.widths.cumsum() - self.widths
+        self.gap_slots = self.starts + self.widths - 1
+        self.slots = np.empty(values.shape[::-1], np.int64)
+        self.steps = np.zeros((self.widths.sum(), 1))  # Up to the next level, among numbers.
+        for j, (levels, column) in enumerate(zip(self.levels, values.T, strict=True)):
+            places = self.starts[j] + levels.searchsorted(column)
+            self.slots[j] = np.where(np.isnan(column), self.gap_slots[j], places)
+            if not is_nominal[j]:
+                steps = weights[j] * np.diff(levels)
+                self.steps[self.starts[j] : self.starts[j] + len(steps), 0] = steps
+        self.mismatches = (weights * is_nominal).repeat(self.widths)[:, None]
+
+    def column_sums(self, table: HostArray) -> HostArray:
+        return np.add.reduceat(table, self.starts).repeat(self.widths, axis=0)
+
+    def sums_before(self, table: HostArray) -> HostArray:
+        """For each slot, the sum over the earlier slots of its column."""
+        sums = table.cumsum(axis=0) - table
+        return sums - sums[self.starts].repeat(self.widths, axis=0)
 
     def leaders(self, labels: HostArray, k: int) -> Distributions:
-        n_cells = k * (sum(len(axis.levels) for axis in self.axes) + 5 * len(labels))
+        n_cells = k * (8 * len(self.steps) + 2 * len(labels))
         require_memory(8 * n_cells, f"Refining {k:,} clusters", "Turn the refinement off.")
-        costs, slots = [], labels + 1
-        for axis, places in zip(self.axes, self.places, strict=True):
-            counts = np.bincount(places * (k + 1) + slots, None, (len(axis.levels) + 2) * (k + 1))
-            costs.append(axis.costs(counts.reshape(-1, k + 1)[:-2, 1:]))
-        return Distributions(self.axes, costs)
+        cells = (self.slots * (k + 1) + (labels + 1)).ravel()
+        counts = np.bincount(cells, None, len(self.steps) * (k + 1)).reshape(-1, k + 1)[:, 1:]
+        counts[self.gap_slots] = 0
+        if not (sizes := self.column_sums(counts)).all():  # Such a cluster counts as average.
+            counts = np.where(sizes > 0, counts, counts.sum(axis=1, keepdims=True))
+            sizes = np.maximum(self.column_sums(counts), 1)
+        shares, below = counts / sizes, (self.sums_before(counts) + counts) / sizes
+        costs = self.mismatches * (0.5 - shares + 0.5 * self.column_sums(shares * shares))
+        costs += self.column_sums(self.steps * (1 - below) ** 2)
+        costs += self.sums_before(self.steps * (2 * below - 1))
+        costs[self.gap_slots] = 0
+        return Distributions(self.levels, self.is_nominal, self.starts, costs)
 
     def reassign(self, labels: HostArray, k: int) -> HostArray:
-        totals = np.zeros((len(labels), k))
-        for costs, places in zip(self.leaders(labels, k).costs, self.places, strict=True):
-            totals += costs.take(places, axis=0)
+        costs, totals = self.leaders(labels, k).costs, np.zeros((len(labels), k))
+        for slots in self.slots:
+            totals += costs.take(slots, axis=0)
         return totals.argmin(axis=1)

@@ -15,7 +15,7 @@ from gpuclust.analysis.leaders import Space, settle
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust.hierarchy._request import NUMPY_SECONDS_PER_PAIR
 from gpuclust.validate._study import Study
-from gpuclust.validate.silhouettes import find_widths, widths_of
+from gpuclust.validate.silhouettes import widths_of
 from gpuclust_kernels.aliases import HostArray, Namespace, Progress, Value, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.arrays import spans, to_host
@@ -114,20 +114,30 @@ class Procedure(Study):
             extended[others[band]] = labels[distances.argmin(axis=1)]
         return extended
 
+    def distances_from(self, band: slice) -> HostArray:
+        """From some rows to all, with 0 from each to itself whatever the measure says."""
+        if self.products is not None:
+            return self.products.distances(band)
+        rows, source = np.arange(len(self)), self.backend.load(self.source)
+        distances = to_host(self.backend.distances_between(source, rows[band], rows))
+        np.fill_diagonal(distances[:, band], 0)
+        return distances
+
     def widths(self, cuts: list[HostArray]) -> HostArray:
-        """Each row's silhouette under each cut, or NaN where there is only one cluster."""
-        groupings = [as_grouping(labels) for labels in cuts]
-        widths = np.full((len(cuts), len(self)), np.nan)
-        split = [index for index, each in enumerate(groupings) if len(each.sizes) > 1]
-        if split and self.products is None:
-            widths[split] = find_widths(self.backend, self.source, [groupings[i] for i in split])
-        elif split and self.products is not None:
-            members = [each.codes == np.arange(len(each.sizes))[:, None] for each in groupings]
-            firsts = [each.argmax(axis=1) for each in members]
-            sums = self.products.sums(np.vstack(members).astype(np.float64))
-            by_cut = np.split(sums, np.cumsum([len(each) for each in members]))
-            for i in split:
-                widths[i] = widths_of(by_cut[i], firsts[i], groupings[i], slice(None))
+        """Each row's silhouette under each cut, or NaN where there is only one cluster.
+
+        Refined cuts are not nested, so one product sums the distances to the clusters of all.
+        """
+        n, groupings = len(self), [as_grouping(labels) for labels in cuts]
+        members = [each.codes == np.arange(len(each.sizes))[:, None] for each in groupings]
+        firsts = [each.argmax(axis=1) for each in members]
+        stacked, stops = np.vstack(members).astype(np.float64), np.cumsum(list(map(len, members)))
+        widths = np.full((len(cuts), n), np.nan)
+        for band in spans(n, CELLS_PER_BAND // n):
+            sums = np.split(stacked @ self.distances_from(band).T, stops)
+            for i, grouping in enumerate(groupings):
+                if len(grouping.sizes) > 1:
+                    widths[i, band] = widths_of(sums[i], firsts[i], grouping, band)
         return widths
 
     def silhouettes(self, cuts: list[HostArray]) -> HostArray:
@@ -152,8 +162,3 @@ class Products:
             differences = self.X[band][i] - self.X[j]
             squares[i, j] = np.einsum("ij,ij->i", differences, differences)
         return np.sqrt(squares, out=squares)
-
-    def sums(self, members: HostArray) -> HostArray:
-        """The sum of each row's distances to each group, as [group, row]."""
-        bands = spans(len(self.X), CELLS_PER_BAND // len(self.X))
-        return np.hstack([members @ self.distances(band).T for band in bands])

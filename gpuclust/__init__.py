@@ -1,11 +1,9 @@
 """Fast, exact cluster analysis on NumPy, numba and CUDA."""
 
 from importlib import import_module
-from types import ModuleType
+from typing import TYPE_CHECKING
 
-from gpuclust import distance, features, hierarchy, mixed, partition, plot, prepare, validate
-from gpuclust.analysis import analyze
-from gpuclust.comparison import compare_backends
+from gpuclust import distance, hierarchy, partition, validate
 from gpuclust.distance import cdist, pdist, squareform
 from gpuclust.hierarchy import cut, linkage
 from gpuclust.pairs import pairs_within
@@ -36,8 +34,25 @@ __all__ = [
     "validate",
 ]
 
+# These load on first use, which keeps the import quick. estimators is not in `__all__`, as it
+# needs scikit-learn, which is optional.
+_LATE_MODULES = ("estimators", "features", "mixed", "plot", "prepare")
+_LATE_FUNCTIONS = {"analyze": "analysis", "compare_backends": "comparison"}
 
-def __getattr__(name: str) -> ModuleType:
-    if name == "estimators":  # It loads scikit-learn, which is optional and slow to import.
-        return import_module("gpuclust.estimators")
-    raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+if TYPE_CHECKING:
+    from gpuclust import estimators as estimators
+    from gpuclust import features, mixed, plot, prepare
+    from gpuclust.analysis import analyze
+    from gpuclust.comparison import compare_backends
+else:  # Type checkers would accept any name if they saw this.
+
+    def __getattr__(name: str) -> object:
+        if name in _LATE_FUNCTIONS:
+            return getattr(import_module(f"gpuclust.{_LATE_FUNCTIONS[name]}"), name)
+        if name in _LATE_MODULES or name in _LATE_FUNCTIONS.values():
+            return import_module(f"gpuclust.{name}")
+        raise AttributeError(f"module 'gpuclust' has no attribute {name!r}")
+
+
+def __dir__() -> list[str]:
+    return sorted({*globals(), *__all__})

@@ -13,6 +13,7 @@ import pytest
 from numpy.testing import assert_array_equal
 
 from gpuclust import linkage, pdist, thread_limit
+from gpuclust_kernels.numba_backend.compiling import LabelledFiles
 from gpuclust_kernels.selection import get_backend
 from gpuclust_kernels.threads import thread_count
 
@@ -162,3 +163,31 @@ def test_a_missing_backend_says_what_to_install(name, advice):
             print(error)
     """
     assert advice in run(script).stdout
+
+
+def test_the_larger_parts_load_on_first_use_and_complete_on_tab():
+    script = """
+        late = ["analysis", "comparison", "features", "mixed", "plot", "prepare"]
+        print([name for name in late if f"gpuclust.{name}" in sys.modules])
+        print(set(gpuclust.__all__) - set(dir(gpuclust)), hasattr(gpuclust, "linkgae"))
+        from concurrent.futures import ThreadPoolExecutor
+        with ThreadPoolExecutor(8) as pool:
+            list(pool.map(lambda name: getattr(gpuclust, name), late))
+        from gpuclust import *
+        print(analyze is gpuclust.analysis.analyze)
+        print({"numba", "cupy", "pandas", "scipy", "matplotlib"} & sys.modules.keys())
+    """
+    assert run(script).stdout == "[]\nset() False\nTrue\nset()\n"
+
+
+def test_the_cache_never_hands_out_the_code_of_another_version_or_type(tmp_path):
+    old, new = (LabelledFiles(str(tmp_path), "loop", source) for source in ("old", "new"))
+    old.save("float32", "old code")
+    (stored,) = tmp_path.glob("*.nbc")
+    old_code = stored.read_bytes()
+    new.save("float32", "new code")
+    assert new.load("float32") == "new code"
+    new.save("float64", "wider code")
+    for path in tmp_path.glob("*.nbc"):  # Writes that failed, or that another process overtook.
+        path.write_bytes(old_code if path == stored else stored.read_bytes())
+    assert (new.load("float32"), new.load("float64")) == (None, None)

@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import FunctionCache, IndexDataCacheFile
 from numba.core.ccallback import CFunc
 from numba.core.compiler_lock import global_compiler_lock
 
@@ -39,12 +39,27 @@ def source_digest() -> str:
     return digest.hexdigest()
 
 
+class LabelledFiles(IndexDataCacheFile):
+    """Store with each loop what it was compiled from and for, and load it only if that fits.
+
+    numba writes its index first and reuses file names. A full disk, Ctrl-C or a second process
+    that compiles at the same moment could leave the index pointing at other machine code.
+    """
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, (self._version, self._source_stamp, key, data))
+
+    def load(self, key: Any) -> Any:
+        stored = super().load(key) or ()
+        return stored[3] if stored[:3] == (self._version, self._source_stamp, key) else None
+
+
 class SourceCache(FunctionCache):
     """numba's disk cache, keyed on the package's source instead of on pickled closures."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file._source_stamp = source_digest()
+        self._cache_file = LabelledFiles(self.cache_path, self._impl.filename_base, source_digest())
 
     def _index_key(self, signature: Any, codegen: Any) -> Any:
         return signature, codegen.magic_tuple(), bool(numba.config.BOUNDSCHECK)

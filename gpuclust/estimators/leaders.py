@@ -167,6 +167,8 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     def _leaders(self) -> tuple[Any, BackendChoice]:
         """Read on each call, as users reorder or replace `cluster_centers_`."""
         centres = self.cluster_centers_
+        if centres is not None and np.shape(centres)[:1] == (0,):
+            raise ValueError("cluster_centers_ has no rows. Keep at least one, or fit again.")
         return self.medoid_indices_ if centres is None else centres, self.backend
 
     def _check_parameters(self, n_rows: int) -> None:

@@ -14,11 +14,16 @@ Fitted = dict[str, Any]
 
 def checked_numbers(value: Any, name: str, shape: tuple[int, ...]) -> HostArray:
     """Read a parameter as finite float64 numbers of the given shape."""
-    numbers = to_host(value)
+    try:
+        numbers = to_host(value)
+    except ValueError:
+        raise ValueError(f"{name} must have shape {shape}, but its rows differ.") from None
     if numbers.dtype.kind not in "biuf":
         raise TypeError(f"{name} must hold real numbers, but has dtype {numbers.dtype}.")
     if numbers.shape != shape:
         raise ValueError(f"{name} must have shape {shape}, but has shape {numbers.shape}.")
+    if np.ma.is_masked(value):
+        raise ValueError(f"{name} has masked values. Fill them in.")
     if not np.isfinite(numbers).all():
         position = ", ".join(map(str, np.argwhere(~np.isfinite(numbers))[0]))
         raise ValueError(f"{name} must be finite, but {name}[{position}] is not.")

@@ -172,8 +172,10 @@ def holders_of_rows(client):
 
 
 def test_a_fit_leaves_only_its_labels_on_the_workers(client):
-    found = fit(BLOCKS, 3, refine=False)
-    assert found.labels.max().compute() == 2
+    with pytest.raises(TooFewDistinctRowsError) as kept:
+        fit(BLOCKS[:, :1] > 3, 3)
+    found = fit(BLOCKS, 3, init=X[:3], max_iter=1)
+    assert found.labels.max().compute() == kept.value.n_distinct == 2
     deadline = time.monotonic() + 10
     while holders_of_rows(client) and time.monotonic() < deadline:
         time.sleep(0.05)

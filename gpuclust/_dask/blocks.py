@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from contextlib import AbstractContextManager
 from dataclasses import dataclass, replace
@@ -27,6 +28,9 @@ Work = Callable[..., Any]
 
 ANSWERS_PER_FOLD = 32
 """More answers than this are combined on the workers, so that the caller gets only a few."""
+
+BLOCKS_PER_TASK = 5
+"""If their worker dies, another has to hold them all at once."""
 
 
 class Place(NamedTuple):
@@ -168,18 +172,38 @@ class Blocks:
     def combine(self, fold: Work, work: Work | Sequence[Work], *others: Blocks) -> Any:
         """Run the work now, and join the answers in the order of the blocks."""
         planned = self.then(work, *others)
-        graph, keys = planned.graph, planned.keys
-        while len(keys) > ANSWERS_PER_FOLD:
-            groups = [keys[span] for span in spans(len(keys), ANSWERS_PER_FOLD // 4)]
-            keys = new_keys(fold, len(groups))
-            for key, group in zip(keys, groups, strict=True):
-                graph[key] = task(key, partial(folded, fold), *group)
-        return folded(fold, *compute(graph, keys))
+        return fold_in_a_tree(fold, planned.graph, planned.keys)
+
+    def combine_by_worker(self, fold: Work, work: Work) -> Any:
+        """As `combine` for held blocks, in fewer tasks but in no fixed order."""
+        if (client := current_client()) is None:
+            return self.combine(fold, work)
+        holders, n_threads = client.who_has(list(self.graph.values())), client.nthreads()
+        by_worker = defaultdict(list)
+        for key in self.keys:
+            by_worker[min(holders.get(key) or [None])].append(key)
+        groups = []
+        for worker, mine in by_worker.items():
+            # A block that is nowhere just now goes alone, to wherever Dask computes it again.
+            size = (
+                min(len(mine) // n_threads[worker], BLOCKS_PER_TASK) if worker in n_threads else 1
+            )
+            groups += [mine[span] for span in spans(len(mine), size)]
+        graph, keys = dict(self.graph), new_keys(work, len(groups))
+        for key, group in zip(keys, groups, strict=True):
+            graph[key] = task(key, partial(run_on_each, len(self.keys), fold, work), *group)
+        return fold_in_a_tree(fold, graph, keys)
 
     def held(self) -> Blocks:
         """Keep the blocks in the workers' memory for as long as the result lives."""
         results = compute(self.graph, self.keys, stay=True)
         return replace(self, graph=dict(zip(self.keys, results, strict=True)))
+
+    def release(self) -> None:
+        """Let go of held blocks, which a traceback would keep for as long as it lives."""
+        for result in self.graph.values():
+            if hasattr(result, "release"):
+                result.release()
 
     def as_array(self, meta: Any) -> Any:
         """Show the result of `then` as a lazy array, whose blocks are like `meta`."""
@@ -188,6 +212,20 @@ class Blocks:
         graph = self.graph | {new: Alias(new, old) for new, old in keys.items()}
         chunks = self.lengths, *((size,) for size in meta.shape[1:])
         return da.Array(graph, name, chunks, meta=meta)
+
+
+def run_on_each(n_blocks: int, fold: Work, work: Work, *blocks: Any) -> Any:
+    with sharing_cores(n_blocks):
+        return reduce(fold, map(work, blocks))
+
+
+def fold_in_a_tree(fold: Work, graph: dict[Hashable, Any], keys: Sequence[Hashable]) -> Any:
+    while len(keys) > ANSWERS_PER_FOLD:
+        groups = [keys[span] for span in spans(len(keys), ANSWERS_PER_FOLD // 4)]
+        keys = new_keys(fold, len(groups))
+        for key, group in zip(keys, groups, strict=True):
+            graph[key] = task(key, partial(folded, fold), *group)
+    return folded(fold, *compute(graph, keys))
 
 
 def current_client() -> Any:

@@ -1,6 +1,7 @@
 """`kleaders`, its `predict` and the first stage of `two_stage` on Dask arrays and frames."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -56,12 +57,24 @@ class BlockedSearch:
         weights = [] if sample_weight is None else [blocks.beside(sample_weight, "sample_weight")]
         shards = blocks.then(partial(Shard, self.reading), *weights).filled()
         fits = n * bytes_per_row(width, dtype) <= HELD_SHARE * workers_memory()
-        self.members = BlockedMembers(shards.held() if fits else shards, self.reading, fits)
-        self.blocks = blocks
+        self.blocks, self.held = blocks, shards.held() if fits else None
+        with self.releasing_on_error():
+            self.members = BlockedMembers(self.held or shards, self.reading, fits)
         self.descent = Descent(self.members, steps.tick)
 
+    @contextmanager
+    def releasing_on_error(self) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            if self.held:
+                self.held.release()
+            raise
+
     def run(self, init: Any, effort: Effort) -> Solution:
-        found = descend(self.descent, self.first_leaders(init, effort), self.reading.rule, effort)
+        with self.releasing_on_error():
+            leaders = self.first_leaders(init, effort)
+            found = descend(self.descent, leaders, self.reading.rule, effort)
         self.steps.finish_start()
         return found
 

@@ -17,7 +17,7 @@ from gpuclust.partition._seeding import TooFewDistinctRowsError, farthest_rows, 
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.leaders.sums import Grids, Moves
-from gpuclust_kernels.arrays import to_host
+from gpuclust_kernels.arrays import on_gpu, to_host
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.sources import Rows
 
@@ -44,8 +44,18 @@ class Weights:
         return float(self.sums.sum())
 
 
+class SmallSteps(ArrayBackend):
+    """Dask's workers return freed memory at once, so larger temporaries fault in every page."""
+
+    cells_per_band = 7 << 10
+
+
 def survey(shard: Shard) -> tuple[float, ...]:
-    sizes = shard.with_rows(lambda backend, rows: size_range(backend, rows.blocks[0]))
+    def measure(backend: ArrayBackend, rows: Rows) -> tuple[float, float]:
+        cells = rows.blocks[0]
+        return size_range(backend if on_gpu(cells) else SmallSteps(), cells)
+
+    sizes = shard.with_rows(measure)
     weights = shard.weights
     return *sizes, weights.min(), weights.max(), weights.sum()
 
@@ -110,8 +120,10 @@ class BlockedMembers:
 
     def assign(self, leaders: HostArray) -> bool:
         self.leaders, before = leaders, (self.sizes, self.centres.totals)
-        # Where each question reads all the rows again, this one saves the next its own pass.
-        found = self.total(tally if self.are_held else tally_with_criterion)
+        if self.are_held:  # The sums are exact, so their order does not matter.
+            found = self.shards.combine_by_worker(add, self.asking(tally))
+        else:  # Each question reads all the rows again, so this one saves the next its own pass.
+            found = self.total(tally_with_criterion)
         self.sizes, self.centres.totals, *self.known_criterion = found
         return not all(map(np.array_equal, before, found))
 

@@ -116,7 +116,11 @@ class Ward(WithinSum):
 
     def exchanged(self, leaving: HostArray) -> HostArray:
         table = super().exchanged(leaving)
-        table /= self.sizes_after(leaving)
+        size = len(leaving) - 1
+        table[:-1, :-1] /= size
+        table[:-1, -1] /= max(size - 1, 1)
+        table[-1, :-1] /= size + 1
+        table[-1, -1] /= size
         return table
 
 

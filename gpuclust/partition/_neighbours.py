@@ -1,14 +1,12 @@
 """The partitions that are one move or one swap away, and the best of them."""
 
+import sys
 from functools import cache
 
 import numpy as np
 
 from gpuclust.partition._criteria import Criterion
 from gpuclust_kernels.aliases import HostArray
-from gpuclust_kernels.arrays import spans
-
-ROWS_PER_BAND = 64
 
 
 class Neighbourhood:
@@ -17,6 +15,9 @@ class Neighbourhood:
     Each cluster has a vacant seat, numbered after the rows, so a move is a swap with a vacancy.
     `table[a, b]` bounds the cost of seat a's cluster once b's row has replaced a's. A step
     changes that only for the seats of two clusters.
+
+    `least[cluster, b]` bounds what that cluster and b's cost together after any swap of b into it.
+    Of two clusters, the one that changed last has the entries, and the other's are infinite.
     """
 
     def __init__(self, criterion: Criterion, labels: HostArray, k: int) -> None:
@@ -25,13 +26,27 @@ class Neighbourhood:
         self.costs = criterion.costs(labels, k)
         self.value = criterion.value(labels, self.costs)
         self.table = np.empty((self.n + k, self.n + k))
-        self.bounds = np.full(self.table.shape, np.inf)
-        for cluster in range(k):
-            self.tabulate(cluster)
+        self.least = np.empty((k, self.n + k))
+        self.update(np.arange(k))
 
     @property
     def labels(self) -> HostArray:
         return self.seats[: self.n]
+
+    def update(self, changed: HostArray) -> None:
+        self.tried: dict[tuple[int, int], list[float]] = {}
+        for cluster in changed:
+            self.tabulate(cluster)
+        is_partner, self.least[changed] = ~np.isin(self.seats, changed), np.inf
+        self.least[:, ~is_partner] = np.inf
+        for cluster in changed:
+            own, partners = np.flatnonzero(self.seats == cluster), np.flatnonzero(is_partner)
+            self.least[cluster, partners] = self.pair_bounds(own, partners).min(axis=0)
+            is_partner[own] = True
+
+    def pair_bounds(self, a: HostArray, b: HostArray) -> HostArray:
+        table = self.table
+        return self.criterion.combine(table[a].take(b, axis=1), table.take(a, axis=1)[b].T)
 
     def tabulate(self, cluster: int) -> None:
         n, seats = self.n, np.flatnonzero(self.seats == cluster)
@@ -54,14 +69,21 @@ class Neighbourhood:
         np.fill_diagonal(rest, np.inf)
         return rest
 
-    def bound_values(self) -> HostArray:
-        """A lower bound on the value of each neighbour, by its pair of seats, flattened."""
-        combine, rest = self.criterion.combine, self.untouched().take(self.seats, axis=1)
-        for band in spans(self.n, ROWS_PER_BAND):
-            later = slice(band.start, None)
-            pairs = combine(self.table[band, later], self.table[later, band].T)
-            combine(pairs, rest[self.seats[band], later], out=self.bounds[band, later])
-        return self.bounds.ravel()
+    def swaps_within(self, limit: float, rest: HostArray) -> tuple[HostArray, HostArray]:
+        """The swaps whose values may be at most `limit`, and lower bounds on those values.
+
+        A swap is a cell above the diagonal of `table`, and they come in its flattened order.
+        """
+        combine, cells, bounds = self.criterion.combine, [np.empty(0, np.intp)], [np.empty(0)]
+        may_be = combine(self.least, rest) <= limit
+        for cluster in np.flatnonzero(may_be.any(axis=1)):
+            a, b = np.flatnonzero(self.seats == cluster), np.flatnonzero(may_be[cluster])
+            values = combine(self.pair_bounds(a, b), rest[cluster, b])
+            i, j = np.nonzero(values <= limit)
+            cells.append(np.minimum(a[i], b[j]) * len(self.seats) + np.maximum(a[i], b[j]))
+            bounds.append(values[i, j])
+        order = np.concatenate(cells).argsort()
+        return np.concatenate(cells)[order], np.concatenate(bounds)[order]
 
     def swapped(self, a: int, b: int) -> tuple[HostArray, HostArray]:
         """The labels and costs after the swap of two seats, the lower first."""
@@ -69,37 +91,42 @@ class Neighbourhood:
         labels[a] = self.seats[b]
         if b < self.n:
             labels[b] = self.seats[a]
-        for cluster in self.seats[[a, b]]:
-            costs[cluster] = self.criterion.cost(np.flatnonzero(labels == cluster))
+        changed = self.seats[[a, b]]
+        if (a, b) not in self.tried:
+            self.tried[a, b] = [self.criterion.cost(np.flatnonzero(labels == c)) for c in changed]
+        costs[changed] = self.tried[a, b]
         return labels, costs
 
     def best_swap(self) -> tuple[int, int] | None:
         """The first pair of seats among the best, unless no neighbour is better than this."""
-        bounds, margin = self.bound_values(), self.criterion.margin
+        margin, rest = self.criterion.margin, self.untouched().take(self.seats, axis=1)
 
         def seats_of(cell: int) -> tuple[int, int]:
-            a, b = divmod(cell, len(self.seats))
-            return min(a, b), max(a, b)
+            return divmod(cell, len(self.seats))
 
         @cache
         def value_after(seats: tuple[int, int]) -> float:
             return self.criterion.value(*self.swapped(*seats))
 
-        goal, first = self.value - margin(self.value), int(bounds.argmin())
-        if not bounds[first] < goal:
+        goal, lowest = (
+            self.value - margin(self.value),
+            self.criterion.combine(self.least, rest).min(),
+        )
+        if not lowest < goal:
             return None
-        best = seats_of(first)
+        best = seats_of(self.swaps_within(lowest, rest)[0][0])
         least = min(goal, value_after(best))
         slack = margin(max(abs(self.value), abs(least)) if self.value < np.inf else least)
-        cells = np.flatnonzero(bounds <= least + slack if least < np.inf else bounds < least)
-        for cell in cells[bounds[cells].argsort()]:
-            if bounds[cell] >= least - slack / 2:
+        cells, bounds = self.swaps_within(min(least + slack, sys.float_info.max), rest)
+        order = bounds.argsort()
+        for cell, bound in zip(cells[order], bounds[order], strict=True):
+            if bound >= least - slack / 2:
                 break
             if (value := value_after(seats_of(cell))) < least:
                 best, least = seats_of(cell), value
         if not least < goal:
             return None
-        tied = map(seats_of, cells[bounds[cells] <= least + slack])
+        tied = map(seats_of, cells[bounds <= least + slack])
         return next(
             (seats for seats in tied if value_after(seats) < min(least + slack, goal)), best
         )
@@ -108,5 +135,4 @@ class Neighbourhood:
         changed = self.seats[[a, b]]
         self.labels[:], self.costs = self.swapped(a, b)
         self.value = self.criterion.value(self.labels, self.costs)
-        for cluster in changed:
-            self.tabulate(cluster)
+        self.update(changed)

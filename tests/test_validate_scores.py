@@ -176,3 +176,13 @@ def test_cross_table():
         "",
         "Adjusted Rand index: 0.167",
     ]
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "russellrao"])
+def test_silhouettes_of_long_rows_across_tiles(metric):
+    rng = np.random.default_rng(0)
+    X, labels = rng.random((300, 256)) < 0.3, rng.geometric(0.4, (300, 2))
+    D = squareform(pdist(X, metric))
+    expected = [metrics.silhouette_samples(D, each, metric="precomputed") for each in labels.T]
+    found = validate.silhouette_samples(X, labels, metric, backend="numpy")
+    assert_allclose(found.T, expected, atol=1e-12)

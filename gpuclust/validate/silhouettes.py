@@ -1,5 +1,7 @@
 """Rousseeuw's silhouette, from sums of distances instead of their matrix."""
 
+from collections.abc import Iterator
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -10,6 +12,7 @@ from gpuclust._labels import Grouping, as_grouping, label_array, require_rivals
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
 from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust.partition._centres import order_by_label
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress
 from gpuclust_kernels.array_backend.backend import ArrayBackend
@@ -22,6 +25,9 @@ SUMS_PER_BAND = 1 << 20
 ROWS_PER_BAND = 4096
 FEWEST_ROWS_PER_PIECE = 8
 """Clusterings share a pass unless they cut the rows into pieces smaller than this on average."""
+
+FEWEST_COLUMNS_TO_MIRROR, MOST_SUMS_TO_MIRROR, MIRRORED_SIDE = 256, 1 << 24, 256
+"""Long rows take longer to measure than a distance takes to add to the sums of both its rows."""
 
 
 @on_callers_device
@@ -89,20 +95,61 @@ def find_widths(
     """Each row's silhouette under each grouping, as [grouping, row]."""
     n, loaded = len(source), backend.load(source)
     widths, passes = np.empty((len(groupings), n)), shared_passes(groupings)
+    is_long = isinstance(source, Rows) and source.n_columns >= FEWEST_COLUMNS_TO_MIRROR
     for index, (pieces, members) in enumerate(passes):
+
+        def report(done: int, total: int, index: int = index) -> None:
+            progress(index * n + done * n // total, len(passes) * n)
+
         order, edges = order_by_label(pieces, pieces.max() + 1)
-        groups = Groups(order, edges, np.ones(n), (np.full(n, np.inf),) * 2)
-        for band in spans(n, min(ROWS_PER_BAND, SUMS_PER_BAND // len(edges))):
-            rows = np.arange(band.start, band.stop)
+        mirrors = is_long and backend.xp is np and n * len(edges) <= MOST_SUMS_TO_MIRROR
+        find_sums = mirrored_sums if mirrors else banded_sums
+        for band, sums in find_sums(backend, loaded, pieces, report):
             with np.errstate(over="ignore"):
-                sums = backend.capped_sums(loaded, rows, groups)[0].T.copy()
                 if not np.isfinite(sums.sum(axis=0)).all():
                     raise ValueError("The sums of these distances overflow. Rescale the data.")
-            sums[pieces[band], rows - band.start] -= self_distances(backend, loaded, rows)
             for member in members:
                 widths[member, band] = widths_of(sums, order[edges[:-1]], groupings[member], band)
-            progress(index * n + band.stop, len(passes) * n)
     return widths
+
+
+def banded_sums(
+    backend: ArrayBackend, source: Source, pieces: HostArray, progress: Progress
+) -> Iterator[tuple[slice, HostArray]]:
+    """Sum the distances from a band of rows to the other rows of each piece, as [piece, row]."""
+    n, (order, edges) = len(source), order_by_label(pieces, pieces.max() + 1)
+    groups = Groups(order, edges, np.ones(n), (np.full(n, np.inf),) * 2)
+    for band in spans(n, min(ROWS_PER_BAND, SUMS_PER_BAND // len(edges))):
+        rows = np.arange(band.start, band.stop)
+        with np.errstate(over="ignore"):
+            sums = backend.capped_sums(source, rows, groups)[0].T.copy()
+        sums[pieces[band], rows - band.start] -= self_distances(backend, source, rows)
+        yield band, sums
+        progress(band.stop, n)
+
+
+def mirrored_sums(
+    backend: ArrayBackend, source: Source, pieces: HostArray, progress: Progress
+) -> Iterator[tuple[slice, HostArray]]:
+    """The same for all rows at once, with each pair measured only once."""
+    order = pieces.argsort(kind="stable")
+    reader, in_order = LeafDistances(backend, source, order), pieces[order]
+
+    def by_piece(tile: HostArray, rows: slice, columns: slice) -> tuple[Any, HostArray]:
+        found, starts = np.unique(in_order[rows], return_index=True)
+        with np.errstate(over="ignore"):
+            return np.ix_(found, order[columns]), np.add.reduceat(tile, starts)
+
+    def work(rows: slice, columns: slice) -> list[tuple[Any, HostArray]]:
+        tile = reader.tile(rows, columns)
+        tile = np.triu(tile, 1) if rows == columns else tile
+        return [by_piece(tile, rows, columns), by_piece(tile.T, columns, rows)]
+
+    sums = np.zeros((in_order[-1] + 1, len(order)))
+    for cells, part in chain.from_iterable(reader.map_tiles(work, progress, MIRRORED_SIDE)):
+        with np.errstate(over="ignore"):
+            sums[cells] += part
+    yield slice(0, len(order)), sums
 
 
 def shared_passes(groupings: list[Grouping]) -> list[tuple[HostArray, list[int]]]:

@@ -129,3 +129,20 @@ def test_overflow_names_the_rows(backend):
 def test_a_bad_threshold_is_refused(threshold, error):
     with pytest.raises(error, match="threshold"):
         pairs_within(np.eye(2), threshold)
+
+
+def test_the_projection_keeps_to_the_thread_limit(monkeypatch):
+    from threadpoolctl import ThreadpoolController
+
+    blas, seen, qr = ThreadpoolController().select(user_api="blas"), set(), np.linalg.qr
+
+    def noting_threads(matrix):
+        seen.update(library["num_threads"] for library in blas.info())
+        return qr(matrix)
+
+    monkeypatch.setattr(np.linalg, "qr", noting_threads)
+    before = blas.info()
+    with thread_limit(1):
+        pairs_within(np.random.default_rng(0).normal(size=(2048, 16)), 1, backend="numba")
+    assert seen == {1}
+    assert blas.info() == before

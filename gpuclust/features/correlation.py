@@ -11,6 +11,7 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import mirror_upper_triangle, spans
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.memory import require_memory
+from gpuclust_kernels.threads import limited_blas
 
 ROUNDING = 1e-12
 """Correlations and scores that are closer than this are equal."""
@@ -60,6 +61,7 @@ def read_numbers(table: Any) -> Coded:
     return coded
 
 
+@limited_blas()
 def correlations(coded: Coded, precomputed: bool | None) -> HostArray:
     """An exactly symmetric matrix from -1 to 1, with ones on its diagonal."""
     gaps, n_features = np.isnan(coded.columns), len(coded.columns)

@@ -10,6 +10,7 @@ from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.formulas.distances import CHEBYSHEV, CITYBLOCK, MINKOWSKI
 from gpuclust_kernels.sources import Rows
+from gpuclust_kernels.threads import limited_blas
 
 FEWEST_ROWS_TO_PROJECT = 2048
 SKETCH_WIDTHS = (8, 16, 24, 32, 48, 64, 96, 128)
@@ -44,6 +45,7 @@ def euclidean_bound(rows: Rows, threshold: float) -> tuple[HostArray, float] | N
     return scales, threshold * rows.n_columns ** max(1 / 2 - 1 / power, 0)
 
 
+@limited_blas()
 def sketch_of(rows: Rows, threshold: float, pairs_per_check: int) -> Sketch | None:
     """Sketch host rows, unless the metric or the range of the values allows no bound.
 

@@ -12,6 +12,7 @@ from contextvars import ContextVar
 from functools import cache
 from itertools import count
 from pathlib import Path
+from threading import Lock
 from typing import TypeVar
 
 from gpuclust_kernels.aliases import Progress, no_progress
@@ -57,7 +58,25 @@ def pool() -> ThreadPoolExecutor:
     return ThreadPoolExecutor(max(os.cpu_count() or 1, 8), "gpuclust")
 
 
+@cache
+def blas_lock() -> Lock:
+    return Lock()
+
+
+@contextmanager
+def limited_blas() -> Iterator[None]:
+    """Hold matrix products to the caller's limit. BLAS has one for the process, so take turns."""
+    if (chosen := chosen_limit.get()) is None:
+        yield
+        return
+    from threadpoolctl import threadpool_limits
+
+    with blas_lock(), threadpool_limits(chosen, "blas"):
+        yield
+
+
 if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=blas_lock.cache_clear)
     os.register_at_fork(after_in_child=pool.cache_clear)  # Threads do not survive a fork.
 
 

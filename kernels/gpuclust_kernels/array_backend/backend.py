@@ -25,9 +25,12 @@ from gpuclust_kernels.formulas.ties import tie_ceilings
 from gpuclust_kernels.memory import free_host_memory, require_memory
 from gpuclust_kernels.merging import GONE, Clusters, Eligible, Job, Merges, Neighbours
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts, count_pairs
+from gpuclust_kernels.threads import run_tasks
 
 AnySource = TypeVar("AnySource", Rows, Matrix, Source)
 Loop = TypeVar("Loop", bound=Callable[..., Any])
+
+ROWS_TO_UNFOLD = 256
 
 
 class ArrayBackend:
@@ -125,8 +128,11 @@ class ArrayBackend:
         return matrix
 
     def fill_square(self, source: Source, matrix: Array) -> None:
-        self.fill_upper_triangle(source, matrix)
-        mirror_upper_triangle(matrix)
+        if self.xp is np and isinstance(source, Matrix):
+            run_tasks(partial(unfold_band, source, matrix), spans(len(source), ROWS_TO_UNFOLD))
+        else:
+            self.fill_upper_triangle(source, matrix)
+            mirror_upper_triangle(matrix)
 
     def fill_upper_triangle(self, source: Source, matrix: Array) -> None:
         n = len(source)
@@ -332,6 +338,18 @@ class ArrayBackend:
         # Free memory has no say, as the two routes round differently.
         room = min(self.matrix_bytes, job.memory_limit or self.matrix_bytes)
         return len(source) ** 2 * source.dtype.itemsize <= room
+
+
+def unfold_band(source: Matrix, matrix: HostArray, band: slice) -> None:
+    """Fill some rows from the diagonal on, and their mirror image."""
+    first, height = band.start + 1, band.stop - band.start
+    # Each window ends with its row's distances. What comes before them is then written over.
+    windows = np.lib.stride_tricks.sliding_window_view(source.values, len(source) - first)
+    matrix[band, first:] = rows = windows[source.starts[band] + first]
+    matrix[band.stop :, band] = rows[:, height - 1 :].T
+    corner = matrix[band, band]
+    np.copyto(corner[1:], rows[:, : height - 1].T, where=np.tri(height - 1, height, dtype=bool))
+    np.fill_diagonal(corner, 0)
 
 
 def gathered(parts: Iterable[Neighbours]) -> Neighbours:

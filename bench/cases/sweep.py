@@ -18,7 +18,7 @@ from bench.model import Agreement, Case, Contender, Dataset
 
 DISTANCE, HIERARCHY = "scipy.spatial.distance", "scipy.cluster.hierarchy"
 SMALL = [table(43, "x3-float32"), table(211, "x13-fortran"), table(307, "x29-frame")]
-K = 11
+K, RESAMPLES = 11, 10
 
 
 def close(data: Any, ours: Any, theirs: Any) -> Agreement:
@@ -138,6 +138,61 @@ def tree_cases() -> Iterator[Case]:
         )
 
 
+def their_edges(csgraph: Any, X: Any) -> float:
+    return csgraph.minimum_spanning_tree(with_square(X)).sum()
+
+
+def their_stability(cluster: Any, data: Any) -> np.ndarray:
+    X, labels, rng = np.asarray(data[0]), data[1], np.random.default_rng(0)
+    overlaps = []
+    for _ in range(RESAMPLES):
+        rows = np.unique(rng.integers(len(X), size=len(X)))
+        again = cluster.AgglomerativeClustering(K).fit_predict(X[rows])
+        both = np.bincount(labels[rows] * K + again, minlength=K * K).reshape(K, K)
+        either = both.sum(axis=0) + both.sum(axis=1, keepdims=True) - both
+        overlaps.append((both / either).max(axis=1))
+    return np.mean(overlaps, axis=0)
+
+
+def as_stable(data: Any, ours: np.ndarray, theirs: np.ndarray) -> Agreement:
+    """The samples differ between the tools."""
+    gap = abs(ours.mean() - theirs.mean())
+    return Agreement(bool(gap < 0.15), f"mean overlaps differ by {gap:.2f}")
+
+
+def their_silhouettes(metrics: Any, X: Any) -> float:
+    cuts = hierarchy.cut_tree(hierarchy.linkage(X, "ward"), range(2, K)).T
+    return max(metrics.silhouette_score(X, labels) for labels in cuts)
+
+
+def our_silhouettes(g: Any, X: Any, backend: str) -> float:
+    found = g.validate.choose_k(X, range(2, K), min_size=1, backend=backend)
+    return max(each.silhouette for each in found.table)
+
+
+def study_cases() -> Iterator[Case]:
+    """`choose_k` also draws data without clusters to compare with, which the loop does not."""
+    for data in SMALL[1], table(2477, "x13-fortran"):
+        yield from on_backends(
+            "spanning_tree",
+            data,
+            lambda g, X, backend: g.hierarchy.spanning_tree(X, backend=backend).lengths.sum(),
+            (Contender("SciPy", "scipy.sparse.csgraph", their_edges),),
+            close,
+        )
+        yield from on_backends(
+            "stability",
+            derived(data, with_labels),
+            lambda g, d, backend: g.validate.stability(
+                *d[:2], n_resamples=RESAMPLES, backend=backend
+            ),
+            (Contender("scikit-learn loop", "sklearn.cluster", their_stability),),
+            as_stable,
+        )
+        loop = Contender("scikit-learn loop", "sklearn.metrics", their_silhouettes)
+        yield from on_backends("choose_k", data, our_silhouettes, (loop,), close)
+
+
 def leader_cases() -> Iterator[Case]:
     """Seeds differ between the tools, so only a far worse optimum counts against us."""
     peers = (leaders.scikit(K, "scikit-learn"),)
@@ -181,6 +236,7 @@ CASES = [
     *distance_cases(),
     *linkage_cases(),
     *tree_cases(),
+    *study_cases(),
     *leader_cases(),
     *score_cases(),
 ]

@@ -103,7 +103,19 @@ def with_names(X: Any) -> tuple[np.ndarray, np.ndarray]:
     return labels, np.array(["north", "east", "south", "west"], object)[groups]
 
 
+def our_deviations(g: Any, data: Any) -> np.ndarray:
+    return np.transpose([trait.deviations for trait in g.validate.profile(*data[:2]).traits])
+
+
+def their_deviations(pd: Any, data: Any) -> np.ndarray:
+    frame = pd.DataFrame(data[0])
+    return ((frame.groupby(data[1]).mean() - frame.mean()) / frame.std(ddof=0)).to_numpy()
+
+
 def summary_cases() -> Iterator[Case]:
+    for rows in [*FEW_FORMS, WIDE]:
+        data = derived(rows, with_labels)
+        yield beside("profile", data, our_deviations, pandas(their_deviations))
     for rows in SMALL[2], table(60_013, "x29-frame"):
         run = lambda g, X: g.mixed.convert(X).values  # noqa: E731
         peer = pandas(their_indicators)

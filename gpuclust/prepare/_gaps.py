@@ -1,5 +1,6 @@
 """What the imputations share."""
 
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -39,5 +40,6 @@ def by_pattern(marks: HostArray) -> tuple[HostArray, list[HostArray]]:
     packed = np.packbits(marks, axis=0)
     order = np.lexsort(packed)
     differs = (packed[:, order[1:]] != packed[:, order[:-1]]).any(axis=0)
-    groups = np.split(order, np.flatnonzero(differs) + 1)
-    return np.ascontiguousarray(marks[:, [group[0] for group in groups]]), groups
+    edges = [0, *(np.flatnonzero(differs) + 1).tolist(), len(order)]
+    groups = [order[start:stop] for start, stop in pairwise(edges)]
+    return marks.take(order[edges[:-1]], axis=1), groups

@@ -78,12 +78,16 @@ class Donors:
         # Two rows are comparable if one has a telling cell where the other has any.
         wants = np.vstack([self.telling(coded), ~gaps])
         offers = np.vstack([self.has, self.telling(self.coded)])
+        # Rows with most of the features are bound to share one.
+        all_compare = wants.sum(axis=0).min() + offers.sum(axis=0).min() > len(wants)
         givers, rows = map(engine.load, self.comparable_rows(coded))
         own_rows = n_donors + np.arange(gaps.shape[1])
         sources = {j: own_rows.copy() for j in np.flatnonzero(gaps.any(axis=1)).tolist()}
         with ProgressBar(progress, "nearest rows") as report:
             for j, source in sources.items():
-                for takers, donors in with_comparable_donors(gaps[j], self.has[j], wants, offers):
+                everyone = np.flatnonzero(gaps[j]), np.flatnonzero(self.has[j])
+                groups = [everyone] if all_compare else by_donors(*everyone, wants, offers)
+                for takers, donors in groups:
                     if not len(donors):
                         raise ValueError(
                             f"No row that has column {coded.names[j]!r} shares a feature with row "
@@ -116,11 +120,10 @@ class Donors:
         return donors, read_rows(columns.T, donors.measure, {}, "table")
 
 
-def with_comparable_donors(
-    lacks: HostArray, has: HostArray, wants: HostArray, offers: HostArray
+def by_donors(
+    takers: HostArray, donors: HostArray, wants: HostArray, offers: HostArray
 ) -> Iterator[tuple[HostArray, HostArray]]:
     """Group the rows that lack a feature by the donors that they can be compared with."""
-    takers, donors = np.flatnonzero(lacks), np.flatnonzero(has)
     offered, donor_groups = by_pattern(offers[:, donors])
     wanted, taker_groups = by_pattern(wants[:, takers])
     by_strangers = defaultdict(list)

@@ -205,13 +205,14 @@ class DelimitedFile(Source):
 
         def parse_block(first: int) -> pd.DataFrame:
             rows = slice(first, min(first + n_rows, self.rows.stop))
-            block = pd.read_csv(
-                io.BytesIO(self.records.text_of(rows, heading)),
+            text = self.records.text_of(rows, heading)
+            block = pd.read_csv(  # An empty dtype and a search for spaces would both slow it.
+                io.BytesIO(text),
                 sep=self.delimiter,
                 usecols=list(dtypes),
-                dtype={str(index): dtype for index, dtype in dtypes.items() if dtype},
+                dtype={str(index): dtype for index, dtype in dtypes.items() if dtype} or None,
                 index_col=False,
-                skipinitialspace=True,
+                skipinitialspace=b" " in text,
                 skip_blank_lines=False,
                 keep_default_na=False,
                 low_memory=False,

@@ -7,7 +7,9 @@ its leader is a table of counts, and the wide space itself is never written out.
 Each column adds its own cost, so a row is simply compared on the columns that it has.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Protocol
 
 import numpy as np
@@ -17,7 +19,8 @@ from gpuclust_kernels.arrays import spans
 from gpuclust_kernels.memory import require_memory
 
 MOST_ITERATIONS = 300
-COSTS_PER_BAND = 1 << 20
+TERMS_PER_PRODUCT = 1 << 18
+"""BLAS starts no threads for so few. On a busy machine, they stall each of thousands of steps."""
 
 
 class Leaders(Protocol):
@@ -30,15 +33,16 @@ class Space(Protocol):
     def leaders(self, labels: HostArray, k: int) -> Leaders:
         """Rows with the label -1 count nowhere."""
 
-    def reassign(self, labels: HostArray, k: int) -> HostArray:
-        """Each row's nearest among the leaders of these clusters."""
+    def descent(self, k: int) -> Callable[[HostArray], HostArray]:
+        """A step from labels to each row's nearest among their leaders, for one run of steps."""
 
 
 def settle(space: Space, labels: HostArray) -> HostArray:
     """Move rows to their nearest leaders until none moves. Rows may start without a cluster."""
     k = int(labels.max()) + 1
+    step = space.descent(k)
     for _ in range(MOST_ITERATIONS):
-        moved = space.reassign(labels, k)
+        moved = step(labels)
         while not (sizes := np.bincount(moved, minlength=k)).all():
             stays = np.isin(labels, np.flatnonzero(sizes == 0))
             moved[stays] = labels[stays]
@@ -46,6 +50,10 @@ def settle(space: Space, labels: HostArray) -> HostArray:
             break
         labels = moved
     return labels
+
+
+def bands(n_rows: int, means: HostArray) -> list[slice]:
+    return spans(n_rows, max(TERMS_PER_PRODUCT // means.size, 256))
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,26 +76,39 @@ class EuclideanSpace:
         self.offsets = np.where(gaps, 0.0, values - self.origin)
         self.seen = (~gaps).astype(np.float64) if gaps.any() else None
 
+    def follow(self, totals: HostArray, before: HostArray, after: HostArray) -> HostArray:
+        """Update the clusters' sums and counts by the rows that moved, and give the means."""
+        sums, counts = totals
+        moved, clusters = np.flatnonzero(before != after), np.arange(len(sums))[:, None]
+        for band in bands(len(moved), sums):
+            rows = moved[band]
+            signs = np.subtract(after[rows] == clusters, before[rows] == clusters, dtype=np.float64)
+            sums += signs @ self.offsets[rows]
+            counts += signs.sum(axis=1)[:, None] if self.seen is None else signs @ self.seen[rows]
+        return sums / np.maximum(counts, 1)
+
     def leaders(self, labels: HostArray, k: int) -> Means:
-        sums, counts = np.zeros((2, k, self.offsets.shape[1]))
-        for band in spans(len(labels), COSTS_PER_BAND // k):
-            members = (labels[band] == np.arange(k)[:, None]).astype(np.float64)
-            sums += members @ self.offsets[band]
-            counts += (
-                members.sum(1, keepdims=True) if self.seen is None else members @ self.seen[band]
-            )
-        return Means(self.origin, sums / np.maximum(counts, 1))
+        totals = np.zeros((2, k, self.offsets.shape[1]))
+        return Means(self.origin, self.follow(totals, np.full(len(labels), -1), labels))
 
     def nearest(self, means: HostArray) -> HostArray:
-        labels, squares = np.empty(len(self.offsets), np.int64), 0.5 * means.T**2
-        for band in spans(len(labels), COSTS_PER_BAND // len(means)):
-            gains = self.offsets[band] @ means.T
+        labels, columns = np.empty(len(self.offsets), np.int64), np.ascontiguousarray(means.T)
+        squares = 0.5 * columns**2
+        for band in bands(len(labels), means):
+            gains = self.offsets[band] @ columns
             gains -= squares.sum(axis=0) if self.seen is None else self.seen[band] @ squares
             labels[band] = gains.argmax(axis=1)
         return labels
 
-    def reassign(self, labels: HostArray, k: int) -> HostArray:
-        return self.nearest(self.leaders(labels, k).offsets)
+    def descent(self, k: int) -> Callable[[HostArray], HostArray]:
+        totals, counted = np.zeros((2, k, self.offsets.shape[1])), np.full(len(self.offsets), -1)
+
+        def step(labels: HostArray) -> HostArray:
+            means = self.follow(totals, counted, labels)
+            counted[:] = labels
+            return self.nearest(means)
+
+        return step
 
 
 @dataclass(frozen=True, eq=False)
@@ -157,6 +178,9 @@ class GowerSpace:
         costs += self.sums_before(self.steps * (2 * below - 1))
         costs[self.gap_slots] = 0
         return Distributions(self.levels, self.is_nominal, self.starts, costs)
+
+    def descent(self, k: int) -> Callable[[HostArray], HostArray]:
+        return partial(self.reassign, k=k)
 
     def reassign(self, labels: HostArray, k: int) -> HostArray:
         costs, totals = self.leaders(labels, k).costs, np.zeros((len(labels), k))

@@ -197,6 +197,6 @@ def test_ctrl_c_stops_the_workers_and_writes_nothing():
     process = start()
     workers = running_workers(process)
     os.killpg(process.pid, signal.SIGINT)  # As a terminal does.
-    assert process.communicate(timeout=100)[1].endswith("gpuclust: Interrupted.\n")
+    assert process.communicate(timeout=100)[1] == "gpuclust: Interrupted.\n"
     assert (process.returncode, listing()) == (130, ["in"])
     assert not psutil.wait_procs(workers, timeout=10)[1]

@@ -2,9 +2,12 @@
 
 import logging
 import os
+import signal
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib.util import find_spec
+from multiprocessing import active_children
 from tempfile import TemporaryDirectory
 from typing import Any
 from unittest.mock import patch
@@ -29,7 +32,7 @@ def local_client(n_workers: int, memory_limit: int | None = None) -> Iterator[An
         TemporaryDirectory(prefix="gpuclust-") as scratch,
         dask.config.set(no_pages | {"temporary-directory": scratch}),
         LocalCluster(
-            n_workers=n_workers,
+            n_workers=0,
             threads_per_worker=1,
             processes=True,
             memory_limit=memory_limit or free_host_memory() // n_workers,
@@ -40,7 +43,21 @@ def local_client(n_workers: int, memory_limit: int | None = None) -> Iterator[An
         ) as cluster,
         Client(cluster) as client,
     ):
+        spawn_workers(cluster, n_workers)
+        client.wait_for_workers(n_workers, timeout=12 * PATIENCE_SECONDS)
         yield client
+
+
+def spawn_workers(cluster: Any, n_workers: int) -> None:
+    """Ctrl-C reaches a terminal's every process. These inherit ignoring it, and are closed."""
+    others, deadline = set(active_children()), time.monotonic() + PATIENCE_SECONDS
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        cluster.scale(n_workers)
+        while len(set(active_children()) - others) < n_workers and time.monotonic() < deadline:
+            time.sleep(0.01)
+    finally:
+        signal.signal(signal.SIGINT, handler)
 
 
 @contextmanager

@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import logging
 import warnings
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
@@ -54,6 +55,7 @@ def run(arguments: argparse.Namespace, options: Options, for_files: Sequence[str
         parquet.require_replaceable(output, root)
     folder, log = parquet.Folder.open(root), Log()
     plan = plan_columns(folder, options, log)
+    logging.getLogger("asyncio").disabled = True  # It would list each wait that Ctrl-C cuts short.
     try:
         with connect(arguments.scheduler, len(folder.pieces)), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Constant columns")  # The profile shows them.

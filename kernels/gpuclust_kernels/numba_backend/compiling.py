@@ -50,7 +50,7 @@ class LabelledFiles(IndexDataCacheFile):
         super().save(key, (self._version, self._source_stamp, key, data))
 
     def load(self, key: Any) -> Any:
-        stored = super().load(key) or ()
+        stored: Any = super().load(key) or ()
         return stored[3] if stored[:3] == (self._version, self._source_stamp, key) else None
 
 

@@ -11,6 +11,9 @@
 #define __launch_bounds__(threads, blocks)
 #define __shared__ static
 
+// The linker's marks around a library's static arrays.
+extern char __bss_start[], _end[];
+
 #define UNARY(name)                                          \
     static inline float name(float x) { return __builtin_##name##f(x); } \
     static inline double name(double x) { return __builtin_##name(x); }
@@ -19,7 +22,10 @@
     static inline double name(double x, double y) { return __builtin_##name(x, y); }
 
 namespace cuda_math {
-UNARY(fabs) UNARY(sqrt) UNARY(log) UNARY(exp) UNARY(floor) BINARY(pow) BINARY(fmax) BINARY(fmin)
+UNARY(fabs) UNARY(sqrt) UNARY(log) UNARY(exp) UNARY(floor) BINARY(pow)
+// The built-in ones call the C library.
+template <class T> inline T fmax(T x, T y) { return y > x || x != x ? y : x; }
+template <class T> inline T fmin(T x, T y) { return y < x || x != x ? y : x; }
 static inline float fma(float x, float y, float z) { return __builtin_fmaf(x, y, z); }
 static inline double fma(double x, double y, double z) { return __builtin_fma(x, y, z); }
 }
@@ -76,5 +82,5 @@ void call(void (*kernel)(Parameter...), const long long* words) {
     EXPORT const char* parameter_type(int index) { return host::parameter_type(kernel, index); }  \
     EXPORT bool launch(const void* words, unsigned int n_blocks, unsigned int n_threads) {        \
         const auto thread = [](const void* from) { host::call(kernel, (const long long*)from); }; \
-        return run_grid(thread, words, n_blocks, n_threads);                                      \
+        return run_grid(thread, words, n_blocks, n_threads, __bss_start, _end);                   \
     }

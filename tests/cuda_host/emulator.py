@@ -6,6 +6,7 @@ Its arrays are array-api-strict's, on a device that refuses to mix with host arr
 import ctypes
 import hashlib
 import os
+import platform
 import shutil
 import subprocess
 import tempfile
@@ -28,7 +29,15 @@ from gpuclust_kernels.memory import free_host_memory
 FOLDER = Path(__file__).parent
 BUILD = FOLDER.parents[1] / "build" / "cuda_on_host"
 DEVICE = array_api_strict.Device("device1")
-COMPILE = "g++ -std=c++17 -O1 -ffp-contract=off -fno-math-errno -shared -fPIC -pipe -x c++"
+
+GARBAGE = 0xC1
+"""The bytes of memory that nothing has written. As numbers, they win any search for a least."""
+
+# Python has loaded the C library already, and linking to it takes as long as a small kernel.
+COMPILE = (
+    "g++ -std=c++17 -O1 -ffp-contract=off -fno-math-errno -shared -fPIC -nostdlib -pipe -x c++"
+    f" -DGARBAGE={GARBAGE}" + " -mfma -fcf-protection=none" * (platform.machine() == "x86_64")
+)
 
 
 def lacking(reason):
@@ -94,6 +103,11 @@ class HostLauncher(Launcher):
 
     def current(self):
         return nullcontext()
+
+    def empty(self, shape, dtype):
+        array = super().empty(shape, dtype)
+        array._array.reshape(-1).view(np.uint8).fill(GARBAGE)
+        return array
 
     def run(self, kernel, n_blocks, arguments, times):
         launch, parameters = load(kernel)

@@ -1,8 +1,7 @@
-// A fiber starts once through ucontext. From then on it switches with _setjmp and _longjmp, which
-// leave the signal mask alone and so make no system call.
+// A fiber starts once through ucontext. From then on it switches with the compiler's own jumps,
+// which save three words and make no system call.
 
-#undef _FORTIFY_SOURCE  // It refuses jumps between stacks.
-#include <setjmp.h>
+#include <string.h>
 #include <ucontext.h>
 
 #include "fibers.h"
@@ -11,21 +10,26 @@ Index threadIdx, blockIdx, blockDim;
 
 namespace {
 
+using Place = void* [5];
+
 struct Fiber {
-    jmp_buf place;
+    Place place;
     bool started;
     alignas(64) char stack[1 << 16];
 };
 
 Fiber fibers[1024];
-jmp_buf scheduler;
+Place scheduler;
 void (*body)(const void*);
 const void* body_arguments;
 unsigned int n_ended;
 bool backwards;
 
-void yield() {
-    if (!_setjmp(fibers[threadIdx.x].place)) _longjmp(scheduler, 1);
+// One function may not both set a place and jump.
+__attribute__((noinline)) void jump(Place place) { __builtin_longjmp(place, 1); }
+
+__attribute__((noinline)) void yield() {
+    if (!__builtin_setjmp(fibers[threadIdx.x].place)) jump(scheduler);
 }
 
 void serve() {
@@ -37,8 +41,8 @@ void serve() {
 }
 
 __attribute__((noinline)) void resume(Fiber& fiber) {
-    if (_setjmp(scheduler)) return;
-    if (fiber.started) _longjmp(fiber.place, 1);
+    if (__builtin_setjmp(scheduler)) return;
+    if (fiber.started) jump(fiber.place);
     static ucontext_t context;
     getcontext(&context);
     context.uc_stack.ss_sp = fiber.stack;
@@ -64,7 +68,7 @@ bool run_block() {
 void __syncthreads() { yield(); }
 
 bool run_grid(void (*thread)(const void*), const void* arguments, unsigned int n_blocks,
-              unsigned int n_threads) {
+              unsigned int n_threads, char* shared, char* shared_end) {
     static unsigned int shuffle = 1;
     shuffle = shuffle * 1664525 + 1013904223;
     backwards = shuffle >> 31;  // Changing the order exposes races and missing barriers.
@@ -73,6 +77,7 @@ bool run_grid(void (*thread)(const void*), const void* arguments, unsigned int n
     blockDim.x = n_threads;
     for (unsigned int turn = 0; turn < n_blocks; ++turn) {
         blockIdx.x = backwards ? n_blocks - 1 - turn : turn;
+        memset(shared, GARBAGE, shared_end - shared);
         if (!run_block()) {
             for (Fiber& fiber : fibers) fiber.started = false;
             return false;

@@ -1,5 +1,7 @@
 """k-leaders with its labels on the device, and with its rows left on the host."""
 
+import tracemalloc
+
 import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
@@ -172,6 +174,17 @@ def test_no_buffer_is_refilled_while_kernels_may_read_it(cuda, monkeypatch, list
         unfinished.append(cells)
     finish_kernels()
     assert_array_equal(np.concatenate(seen), X[positions])
+
+
+def test_a_column_major_table_is_not_copied_to_stream_some_rows(cuda):
+    X, positions = np.arange(1e6).reshape(2, -1).T, np.arange(0, 500_000, 2000)
+    listed = cuda.gpu.upload(positions)
+    tracemalloc.start()
+    ((_, cells),) = streaming.parts(cuda.gpu, X, listed)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < X.nbytes / 2
+    assert_array_equal(to_host(cells), X[positions])
 
 
 def test_rows_whose_labels_do_not_fit_in_memory_are_refused(small_card):

@@ -27,6 +27,9 @@ from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
 FEWEST_ROWS_TO_COMPILE = 20_000
 """Python runs a host loop over fewer rows in less time than numba takes to start."""
 
+MOST_CELLS_TO_HASH = 1 << 21
+"""CuPy's product of integers gives 64 rows a block, along a grid axis that ends at 65,535."""
+
 
 class CudaBackend(ArrayBackend):
     name = "cupy"
@@ -80,7 +83,7 @@ class CudaBackend(ArrayBackend):
         return row_major(self.gpu, self.xp.astype(self.asarray(indices), self.xp.int64, copy=False))
 
     def first_copies(self, rows: Rows) -> HostArray | None:
-        return duplicates.first_copies(self.xp, rows.blocks, self.cells_per_band)
+        return duplicates.first_copies(self.xp, rows.blocks, MOST_CELLS_TO_HASH)
 
     # Distances
 

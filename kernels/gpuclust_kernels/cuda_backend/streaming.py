@@ -84,8 +84,11 @@ def streamed(
         packed, cells = pinned[index % N_BUFFERS][:count], buffers[index % N_BUFFERS][:count, :]
         if positions is None:
             packed[...] = table[run]
-        else:  # Under the default mode, NumPy would go through one more copy.
+        elif table.flags.c_contiguous and table.flags.aligned:
+            # Under the default mode, NumPy would go through one more copy.
             np.take(table, positions[run], axis=0, out=packed, mode="clip")
+        else:  # `take` would first copy the whole table.
+            packed[...] = table[positions[run]]
         gpu.send(packed, cells)
         return cells
 

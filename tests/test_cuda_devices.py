@@ -5,6 +5,7 @@ import re
 import sys
 import weakref
 from pathlib import Path
+from unittest.mock import MagicMock
 
 import numpy as np
 import pytest
@@ -68,6 +69,24 @@ def test_a_missing_driver_is_an_error_and_no_fallback(monkeypatch):
     with pytest.raises(BackendUnavailableError, match=r"no usable GPU.*NVIDIA driver"):
         pdist(X, backend="cupy")
     assert not has_gpu()
+
+
+@pytest.mark.parametrize(
+    ("capability", "error", "message"),
+    [
+        ("52", None, "needs compute capability .* but the GPU has 5.2"),
+        ("90", RuntimeError("cudaErrorMemoryAllocation: out of memory"), "no usable GPU.*memory"),
+    ],
+)
+def test_an_old_or_a_taken_gpu_counts_as_none(monkeypatch, capability, error, message):
+    cuda, device = pytest.importorskip("cupy").cuda, MagicMock(compute_capability=capability)
+    device.__enter__.return_value = device
+    monkeypatch.setattr(cuda, "Device", lambda number: device)
+    monkeypatch.setattr(cuda.runtime, "getDeviceCount", lambda: 1)
+    monkeypatch.setattr(cuda.runtime, "memGetInfo", MagicMock(side_effect=error))
+    monkeypatch.setattr(launcher, "cuda_process", None)
+    with pytest.raises(BackendUnavailableError, match=message):
+        pdist(X, backend="cupy")
 
 
 def test_a_forked_child_is_told_to_spawn(monkeypatch):

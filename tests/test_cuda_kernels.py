@@ -11,6 +11,7 @@ from scipy.spatial import distance
 
 from cuda_host.formulas import EVERY_OPERATION, MIXED
 from gpuclust import cdist, linkage, pdist
+from gpuclust._measures import read_rows
 from gpuclust_kernels import forest
 from gpuclust_kernels.array_backend.leaders.sums import NOWHERE, Moves, grids_for
 from gpuclust_kernels.arrays import to_host
@@ -108,6 +109,14 @@ def test_nearest_takes_the_first_of_tied_targets(launching, n_queries, n_targets
     found = launching.nearest(rows_on(launching, queries), rows_on(launching, targets))
     assert_array_equal(to_host(found[0]), expected.min(axis=1))
     assert_array_equal(to_host(found[1]), expected.argmin(axis=1))
+
+
+def test_one_float32_query_among_wide_rows(cuda):
+    X = grid_points(300, 70).astype(np.float32)
+    found = cuda.nearest(rows_on(cuda, X[:1]), rows_on(cuda, X[1:]))
+    expected = distance.cdist(X[:1], X[1:])
+    assert_array_equal(to_host(found[1]), expected.argmin(axis=1))
+    assert_allclose(to_host(found[0]), expected.min(axis=1), rtol=1e-6)
 
 
 @pytest.mark.parametrize("later", [1, 16, 64, 256, 299])  # In other threads, tiles and blocks.
@@ -234,6 +243,17 @@ def test_ctrl_c_is_noticed_between_launches(cuda):
     assert_array_equal(np.flatnonzero(to_host(out)[:, 0] >= 0), np.arange(64))
 
 
+def test_slow_metrics_get_shorter_launches(cuda):
+    def count_launches(metric, **params):
+        reports, out = [], cuda.empty((400, 64), np.dtype(float))
+        a, b = (cuda.load(read_rows(normal(n, 8), metric, params)) for n in out.shape)
+        cuda.cdist(a, b, out, lambda *report: reports.append(report))
+        return len(reports)
+
+    cuda.gpu.steps_per_launch = 1 << 20
+    assert (count_launches("euclidean"), count_launches("minkowski", p=2.5)) == (1, 7)
+
+
 def test_threads_share_a_backend(cuda):
     X = normal(100, 4)
     with ThreadPoolExecutor(4) as pool:
@@ -245,6 +265,19 @@ def test_threads_share_a_backend(cuda):
 def test_running_out_of_memory_says_what_to_do(cuda):
     with pytest.raises(MemoryError, match=r'GPU is out of memory.*backend="numba"'):
         cuda.empty((1 << 55,), np.dtype(np.float64))
+
+
+@pytest.mark.parametrize(
+    ("words", "raised"),
+    [
+        ("CUDA_ERROR_OUT_OF_MEMORY: out of memory", MemoryError),
+        ("CUBLAS_STATUS_ALLOC_FAILED", MemoryError),
+        ("CUDA_ERROR_ILLEGAL_ADDRESS: an illegal memory access was encountered", RuntimeError),
+    ],
+)
+def test_no_room_for_cudas_own_needs_is_a_memory_error_too(cuda, words, raised):
+    with pytest.raises(raised, match=words), cuda.gpu.allocating():
+        raise RuntimeError(words)
 
 
 @pytest.mark.parametrize("n", [10, FEWEST_ROWS_TO_COMPILE])

@@ -23,7 +23,7 @@ NUMBA_START_SECONDS = 1.0
 """About what it takes to import numba and load cached kernels."""
 
 GPU_START_SECONDS = 3.0
-"""About what it takes to import CuPy and compile the kernels of one job."""
+"""About what it takes to import CuPy, start a device and load cached kernels."""
 
 NUMBA_SPEEDUP = 50
 """How many of NumPy's estimated seconds of distance work a numba thread does in one."""

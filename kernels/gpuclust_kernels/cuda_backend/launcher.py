@@ -1,6 +1,7 @@
 """The one place that talks to CuPy about devices, compiling and launching."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import cache
@@ -19,6 +20,12 @@ from gpuclust_kernels.errors import (
 )
 
 MOST_BLOCKS = (1 << 31) - 1
+
+OLDEST_ARCHITECTURE = 60
+"""The first that adds float64 atomically."""
+
+NO_ROOM = re.compile("out of memory|ALLOC_FAILED")
+"""How CUDA and cuBLAS refuse room for their own needs, such as a kernel's code."""
 
 cuda_process: int | None = None
 """The process that started CUDA. Its forked children cannot use it."""
@@ -111,6 +118,10 @@ class Launcher:
             raise
         except MemoryError as error:
             raise DeviceMemoryError(str(error)) from None
+        except RuntimeError as error:
+            if not NO_ROOM.search(str(error)):
+                raise
+            raise DeviceMemoryError(f"{error}.") from None
 
     # What follows needs a real device.
 
@@ -120,7 +131,7 @@ class Launcher:
 
     def run(self, kernel: Kernel, n_blocks: int, arguments: tuple[Any, ...], times: int) -> None:
         require_same_process()
-        with self.current():
+        with self.allocating():
             function = compiled(kernel, self.device.id)
             for _ in range(times):
                 function((n_blocks,), (THREADS,), arguments)
@@ -139,7 +150,7 @@ class Launcher:
         """Host memory that the device can read while it computes."""
         import cupyx
 
-        with self.current():
+        with self.allocating():
             return cupyx.empty_pinned(shape, dtype)
 
     def send(self, array: HostArray, to: Array) -> None:
@@ -192,6 +203,16 @@ def device_number(data: Any) -> int | None:
     return data.__dlpack_device__()[1] if on_gpu(data) else None
 
 
+@cache
+def started_architecture(device_id: int) -> int:
+    """Start a device, which fails if other processes have filled or reserved it."""
+    import cupy
+
+    with cupy.cuda.Device(device_id) as device:
+        cupy.cuda.runtime.memGetInfo()
+        return int(device.compute_capability)
+
+
 def open_launcher(data: Any) -> Launcher:
     """Open the device that holds `data`, or the current one for data on the host."""
     global cuda_process
@@ -207,17 +228,23 @@ def open_launcher(data: Any) -> Launcher:
     try:
         cupy.cuda.runtime.getDeviceCount()  # Fails if there is none.
         device = cupy.cuda.Device(device_number(data))
+        cuda_process = os.getpid()
+        architecture = started_architecture(device.id)
     except RuntimeError as error:
         raise BackendUnavailableError(
             f"The cupy backend finds no usable GPU ({error}). Install or update the NVIDIA "
-            'driver and check CUDA_VISIBLE_DEVICES, or use backend="numba".'
+            'driver, check CUDA_VISIBLE_DEVICES and nvidia-smi, or use backend="numba".'
         ) from error
-    cuda_process = os.getpid()
     try:
-        cupy.cuda.nvrtc.getVersion()
+        oldest = max(OLDEST_ARCHITECTURE, min(cupy.cuda.nvrtc.getSupportedArchs()))
     except (RuntimeError, OSError) as error:
         raise BackendUnavailableError(
             f"The cupy backend finds no CUDA compiler ({error}). Install gpuclust with the "
             "extra cuda12 or cuda13, whichever matches your NVIDIA driver."
         ) from error
+    if architecture < oldest:
+        raise BackendUnavailableError(
+            f"The cupy backend needs compute capability {oldest / 10} with this version of CUDA, "
+            f'but the GPU has {architecture / 10}. Use backend="numba".'
+        )
     return Launcher(xp, device)

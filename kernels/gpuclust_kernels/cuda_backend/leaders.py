@@ -50,10 +50,10 @@ def find_rivals(
     rivals = Rivals(np.empty(len(rows)), np.empty(len(rows)), np.empty(len(rows), np.int64))
     scales = gpu.upload(factors.astype(rows.dtype))
     for run, part in row_parts(gpu, rows):
-        kernel, features, n_columns = between_rows(gpu, part, leaders)
+        kernel, features, n_steps = between_rows(gpu, part, leaders)
         own = gpu.empty((len(part),), gpu.xp.float64)
         arguments = *features, scales, own
-        source = Heights(kernel._replace(name="nearest_rivals"), arguments, n_columns)
+        source = Heights(kernel._replace(name="nearest_rivals"), arguments, n_steps)
         scope = Scope(len(part), len(leaders), query_tags=gpu.upload(labels[run]))
         for whole, found in zip(rivals, (own, *search(gpu, source, scope)), strict=True):
             whole[run] = to_host(found)

@@ -22,7 +22,11 @@ from gpuclust_kernels.sources import Rows
 STEPS_PER_PAIR = 8
 """What finishing and storing a distance costs, in feature comparisons."""
 
-MOST_OPERATIONS_FOR_LARGE_TILES = 4
+OPERATIONS_PER_STEP = 4
+"""The most in a plain feature comparison, such as that of a weighted Euclidean distance."""
+
+OPERATIONS_IN = {"input": 0, "divide": 16, "sqrt": 16, "exp": 32, "log": 48, "pow": 192}
+"""About how many plain operations a device spends on the ones that it has no instruction for."""
 
 SYMMETRIC_SIDE = 32
 
@@ -62,21 +66,26 @@ def code_of(rows: Rows) -> str:
     return metric_code(rows.measure.metric, rows.measure.names, rows.kinds)
 
 
+def steps_in(rows: Rows) -> int:
+    """What it costs to take in the features of one pair, in plain feature comparisons."""
+    programs = trace_metric(rows.measure.metric, rows.measure.names, rows.kinds).steps
+    costs = (sum(OPERATIONS_IN.get(i.operation, 1) for i in p.instructions) for p in programs)
+    return rows.n_columns * groups_of(max(costs), OPERATIONS_PER_STEP)
+
+
 def bands(
-    gpu: Launcher, shape: TileShape, n_queries: int, n_targets: int, n_columns: int
+    gpu: Launcher, shape: TileShape, n_queries: int, n_targets: int, n_steps: int
 ) -> list[slice]:
     """Split queries into whole tiles that make one launch each."""
-    steps = shape.queries * max(n_targets, shape.targets) * (n_columns + STEPS_PER_PAIR)
+    steps = shape.queries * max(n_targets, shape.targets) * (n_steps + STEPS_PER_PAIR)
     return spans(n_queries, max(gpu.steps_per_launch // steps, 1) * shape.queries)
 
 
 def tile_for(rows: Rows) -> TileShape:
     """Large tiles load half as much for each pair. That counts if a step is short, and they fit."""
     step, *others = trace_metric(rows.measure.metric, rows.measure.names, rows.kinds).steps
-    n_operations = sum(instruction.operation != "input" for instruction in step.instructions)
     is_light = not others and len(step.outputs) == 1 and rows.dtype.itemsize == 4
-    is_short = n_operations <= MOST_OPERATIONS_FOR_LARGE_TILES
-    return LARGE_TILE if is_light and is_short else SQUARE_TILE
+    return LARGE_TILE if is_light and steps_in(rows) <= rows.n_columns else SQUARE_TILE
 
 
 def fill_distances(
@@ -87,7 +96,7 @@ def fill_distances(
     kernel = Kernel("fill_distances", a.dtype.itemsize, tile.code + code_of(a))
     features = features_of(gpu, a, b)
     row_starts = None if starts is None else gpu.upload(starts)
-    for band in bands(gpu, tile, len(a), len(b), a.n_columns):
+    for band in bands(gpu, tile, len(a), len(b), steps_in(a)):
         first_target = 0 if starts is None else band.start
         tiles_down = groups_of(band.stop - band.start, tile.queries)
         tiles_across = groups_of(len(b) - first_target, tile.targets)

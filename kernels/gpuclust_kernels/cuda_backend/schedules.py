@@ -75,7 +75,7 @@ def merge_greedily(c: Clusters, merges: Merges, progress: Progress) -> None:
     while done < c.n - 1:
         n_blocks = min(groups_of(c.n_alive, THREADS), gpu.busy_blocks)
         # A lone search uses each cell that it loads just once, which is many times slower.
-        cost = 16 * c.n_alive * (c.stepping.n_columns + STEPS_PER_PAIR)
+        cost = 16 * c.n_alive * (c.stepping.n_steps + STEPS_PER_PAIR)
         gpu.launch(
             kernel,
             n_blocks,

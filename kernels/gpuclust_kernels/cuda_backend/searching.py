@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from gpuclust_kernels.aliases import Array
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.pairwise import bands, code_of, features_of
+from gpuclust_kernels.cuda_backend.pairwise import bands, code_of, features_of, steps_in
 from gpuclust_kernels.cuda_backend.templates import (
     ONE_QUERY_TILE,
     SQUARE_TILE,
@@ -25,11 +25,11 @@ WIDE_TILE = TileShape(across=64, span=4)
 
 
 class Heights(NamedTuple):
-    """Where a search gets its heights: a kernel, and the arguments that follow search.cuh's."""
+    """A search's kernel, its arguments before search.cuh's, and a height's cost: 0 if stored."""
 
     kernel: Kernel
     arguments: tuple[Any, ...]
-    n_columns: int
+    n_steps: int
 
 
 class Scope(NamedTuple):
@@ -46,7 +46,7 @@ class Scope(NamedTuple):
 
 def between_rows(gpu: Launcher, queries: Rows, targets: Rows) -> Heights:
     kernel = Kernel("nearest_rows", targets.dtype.itemsize, code_of(targets))
-    return Heights(kernel, features_of(gpu, queries, targets), targets.n_columns)
+    return Heights(kernel, features_of(gpu, queries, targets), steps_in(targets))
 
 
 def in_matrix(gpu: Launcher, matrix: Array) -> Heights:
@@ -56,12 +56,12 @@ def in_matrix(gpu: Launcher, matrix: Array) -> Heights:
 
 def search(gpu: Launcher, source: Heights, scope: Scope) -> tuple[Array, Array]:
     """Each query's float64 height to its nearest target, and that target, on the device."""
-    shape = SQUARE_TILE if source.n_columns else WIDE_TILE
+    shape = SQUARE_TILE if source.n_steps else WIDE_TILE
     shape = ONE_QUERY_TILE if scope.n_queries <= FEW_QUERIES else shape
     kernel = source.kernel._replace(code=shape.code + source.kernel.code)
     pick = Kernel("nearest_of_shares", 8, constants(ACROSS=THREADS_PER_PICK))
     heights, partners = neighbour_arrays(gpu, scope.n_queries)
-    for band in bands(gpu, shape, scope.n_queries, scope.n_targets, source.n_columns):
+    for band in bands(gpu, shape, scope.n_queries, scope.n_targets, source.n_steps):
         count, results = band.stop - band.start, (heights[band], partners[band])
         tiles_down = groups_of(count, shape.queries)
         tiles_across = groups_of(scope.n_targets, shape.targets)

@@ -43,7 +43,7 @@ class ShortlistClusters(Clusters):
         candidates = gpu.full((n, LENGTH), GONE, xp.int32)
         self.lists = candidates, gpu.empty((n, LENGTH), xp.float64), self.floors
         stepping = self.kernel("greedy_centroids"), (*self.arguments, *self.lists)
-        self.stepping = Heights(*stepping, self.source.n_columns)
+        self.stepping = Heights(*stepping, self.source.n_steps)
         self.successors = gpu.arange(n)
         self.absorbed = gpu.full((n,), GONE, xp.int64)  # Whose list a cluster has yet to take in.
         self.size_range = gpu.upload(np.array([job.sizes.min(), job.sizes.sum()]))

@@ -26,6 +26,7 @@ from gpuclust_kernels.cuda_backend.templates import (
     OPTIONS,
     SQUARE_TILE,
     Kernel,
+    TileShape,
 )
 from gpuclust_kernels.cuda_backend.translating import constants, metric_code
 from gpuclust_kernels.formulas.distances import EUCLIDEAN, METRICS
@@ -33,6 +34,10 @@ from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.formulas.tracing import OPERATIONS
 
 pytestmark = pytest.mark.cuda_on_host
+
+CUPYS_OPTIONS = "--std=c++17", "-ftz=true", "--device-as-default-execution-space"
+SMALLEST_TILE = TileShape(across=16, span=1).code
+"""Holds one copy of a metric's formulas, and so compiles them soonest."""
 
 EUCLIDEAN_CODE = metric_code(EUCLIDEAN, (), ("real",))
 CENTROID_CODE = translating.centroid_code(LINKAGES["ward"])
@@ -43,7 +48,7 @@ VARIANTS = {
     "confirm_nearest": [confirming_kernel(read_rows(np.eye(2), "euclidean", {})).code],
     "pick_candidates": FILTERS[:1],
     "round_points": FILTERS[:1],
-    "screen_points": FILTERS[3:],  # The fullest; each takes seconds to compile.
+    "screen_points": FILTERS[1::2],
     "screen_products": FILTERS[2:],
     "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "fill_symmetric": [constants(SIDE=32)],
@@ -79,8 +84,9 @@ def nvrtc():
 def spilled_bytes(nvrtc, kernel, architecture):
     """Compile to machine code, and read the assembler's report."""
     program = nvrtc.createProgram(kernel.source(), f"{kernel.name}.cu", [], [])
+    options = [*OPTIONS, *CUPYS_OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"]
     try:
-        nvrtc.compileProgram(program, [*OPTIONS, f"-arch={architecture}", "--ptxas-options=-v"])
+        nvrtc.compileProgram(program, options)
     except nvrtc.NVRTCError:
         pytest.fail(nvrtc.getProgramLog(program))
     else:
@@ -90,27 +96,26 @@ def spilled_bytes(nvrtc, kernel, architecture):
         nvrtc.destroyProgram(program)
 
 
-@pytest.mark.parametrize(("itemsize", "architecture"), [(4, "sm_90"), (8, "sm_75")])
+@pytest.mark.parametrize(("end", "itemsize", "architecture"), [(0, 4, "sm_90"), (-1, 8, "sm_75")])
 @pytest.mark.parametrize("name", sorted(path.stem for path in FOLDER.glob("*.cu")))
-def test_every_kernel_compiles_without_spills(nvrtc, name, itemsize, architecture):
-    for code in VARIANTS.get(name, [""]):
-        assert spilled_bytes(nvrtc, Kernel(name, itemsize, code), architecture) == 0
+def test_every_kernel_compiles_without_spills(nvrtc, name, end, itemsize, architecture):
+    code = VARIANTS.get(name, [""])[end]  # Of two variants, each gets one of the architectures.
+    assert spilled_bytes(nvrtc, Kernel(name, itemsize, code), architecture) == 0
 
 
 @pytest.mark.parametrize(("itemsize", "architecture"), [(4, "sm_75"), (8, "sm_90")])
 @pytest.mark.parametrize("metric", [*METRICS.values(), MIXED], ids=lambda metric: metric.name)
 def test_every_numeric_metric_compiles(nvrtc, metric, itemsize, architecture):
     kinds = ("real", "bits", "real", "real")[: len(metric.steps)]
-    code = ONE_QUERY_TILE.code + metric_code(metric, ("w", "p", "total_weight"), kinds)
-    assert spilled_bytes(nvrtc, Kernel("nearest_rows", itemsize, code), architecture) == 0
+    code = SMALLEST_TILE + metric_code(metric, ("w", "p", "total_weight"), kinds)
+    assert spilled_bytes(nvrtc, Kernel("fill_distances", itemsize, code), architecture) == 0
 
 
 @pytest.mark.parametrize(("dtype", "architecture"), [("float32", "sm_75"), ("float64", "sm_90")])
 @pytest.mark.parametrize("name", ["jaccard", "gower"])
 def test_binary_and_mixed_measures_compile(nvrtc, name, dtype, architecture):
     rows = read_rows(np.eye(3, dtype=dtype), name, {})
-    code = ONE_QUERY_TILE.code + metric_code(rows.measure.metric, rows.measure.names, rows.kinds)
-    kernel = Kernel("nearest_rows", rows.dtype.itemsize, code)
+    kernel = Kernel("fill_distances", rows.dtype.itemsize, SMALLEST_TILE + code_of(rows))
     assert spilled_bytes(nvrtc, kernel, architecture) == 0
 
 

@@ -82,7 +82,12 @@ def test_a_long_search_waits_between_bands_so_that_ctrl_c_is_noticed(cuda, monke
 
 @pytest.mark.parametrize(
     ("n_features", "metric", "dtype"),
-    [(2, "euclidean", "f4"), (33, "euclidean", "f8"), (170, "sqeuclidean", "f8")],
+    [
+        (2, "euclidean", "f4"),
+        (21, "sqeuclidean", "f4"),
+        (33, "euclidean", "f8"),
+        (170, "sqeuclidean", "f8"),
+    ],
 )
 def test_the_filter_changes_no_bit_of_a_search(cuda, n_features, metric, dtype):
     for name, X in awkward(560, n_features).items():

@@ -1,6 +1,6 @@
 """The CUDA schedules give the reference's trees, and keep their promises about work."""
 
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 import pytest
@@ -96,6 +96,17 @@ def test_float32_merges_closest_pairs(cuda, method):
     X = (1000 + DATA["blobs"]).astype(np.float32)
     Z = linkage(X, method, backend=cuda)
     assert first_wrong_merge(Z, pdist(X.astype(float), backend="numpy"), method, 1e-5) is None
+
+
+@pytest.mark.parametrize(
+    ("method", "metric"), [("ward", "euclidean"), ("average", "cosine"), ("median", "precomputed")]
+)
+def test_float32_ties_go_through_the_exact_kernels(cuda, method, metric):
+    distances = partial(pdist, backend="numpy")
+    X = np.vstack([np.eye(20), -np.eye(20), normal(30, 20)]).astype(np.float32)
+    given, named = (X, metric) if metric != "precomputed" else (distances(X), "euclidean")
+    Z = linkage(given, method, metric, backend=cuda)
+    assert first_wrong_merge(Z, distances(X.astype(float), named), method, 1e-5) is None
 
 
 def test_the_memory_limit_applies_to_linear_memory_too(cuda):

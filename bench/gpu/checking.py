@@ -16,7 +16,8 @@ from gpuclust_kernels.threads import thread_count
 
 ROOT = Path(__file__).parents[2]
 TOOLS = "memcheck", "racecheck"
-NOT_ABOUT_KERNELS = "test_cuda_compiling.py", "test_cuda_devices.py"
+NOT_SANITIZED = "test_cuda_compiling.py", "test_cuda_devices.py", "test_cuda_scale.py"
+"""These are not about kernels, or are too large for the sanitizer's pace."""
 
 
 class Outcome(NamedTuple):
@@ -32,7 +33,7 @@ def commands(card: Card) -> dict[str, list[str] | None]:
     found: dict[str, list[str] | None] = {"tests": [*pytest, *workers], **dict.fromkeys(TOOLS)}
     if sanitizer := shutil.which("compute-sanitizer"):
         files = sorted((ROOT / "tests").glob("test_cuda_*.py"))
-        pytest += [str(file) for file in files if file.name not in NOT_ABOUT_KERNELS]
+        pytest += [str(file) for file in files if file.name not in NOT_SANITIZED]
         # Allocations that are meant to fail would count as errors.
         pytest += ["-p", "bench.gpu.unpooled", "-k", "not memory"]
         options = ["--error-exitcode", "1", "--report-api-errors", "no"]

@@ -181,7 +181,7 @@ def test_cross_table():
 @pytest.mark.parametrize("metric", ["euclidean", "russellrao"])
 def test_silhouettes_of_long_rows_across_tiles(metric):
     rng = np.random.default_rng(0)
-    X, labels = rng.random((300, 256)) < 0.3, rng.geometric(0.4, (300, 2))
+    X, labels = rng.random((530, 256)) < 0.3, rng.geometric(0.4, (530, 2))
     D = squareform(pdist(X, metric))
     expected = [metrics.silhouette_samples(D, each, metric="precomputed") for each in labels.T]
     found = validate.silhouette_samples(X, labels, metric, backend="numpy")

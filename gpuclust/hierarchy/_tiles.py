@@ -55,10 +55,10 @@ class LeafDistances:
         return distances
 
     def map_tiles(
-        self, work: Callable[[slice, slice], Result], progress: Progress, side: int = TILE_SIDE
+        self, work: Callable[[slice, slice], Result], progress: Progress
     ) -> Iterator[Result]:
         """Run `work(rows, columns)` on threads, for the tiles on and above the diagonal."""
-        sides, done = spans(len(self.order), side), 0
+        sides, done = spans(len(self.order), TILE_SIDE), 0
         for band, rows in enumerate(sides):
             yield from run_tasks(partial(work, rows), sides[band:])
             done += len(sides) - band

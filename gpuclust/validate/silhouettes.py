@@ -26,7 +26,7 @@ ROWS_PER_BAND = 4096
 FEWEST_ROWS_PER_PIECE = 8
 """Clusterings share a pass unless they cut the rows into pieces smaller than this on average."""
 
-FEWEST_COLUMNS_TO_MIRROR, MOST_SUMS_TO_MIRROR, MIRRORED_SIDE = 256, 1 << 24, 256
+FEWEST_COLUMNS_TO_MIRROR, MOST_SUMS_TO_MIRROR = 256, 1 << 24
 """Long rows take longer to measure than a distance takes to add to the sums of both its rows."""
 
 
@@ -146,7 +146,7 @@ def mirrored_sums(
         return [by_piece(tile, rows, columns), by_piece(tile.T, columns, rows)]
 
     sums = np.zeros((in_order[-1] + 1, len(order)))
-    for cells, part in chain.from_iterable(reader.map_tiles(work, progress, MIRRORED_SIDE)):
+    for cells, part in chain.from_iterable(reader.map_tiles(work, progress)):
         with np.errstate(over="ignore"):
             sums[cells] += part
     yield slice(0, len(order)), sums

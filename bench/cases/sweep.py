@@ -194,10 +194,13 @@ def study_cases() -> Iterator[Case]:
 
 
 def leader_cases() -> Iterator[Case]:
-    """Seeds differ between the tools, so only a far worse optimum counts against us."""
-    peers = (leaders.scikit(K, "scikit-learn"),)
+    """Seeds differ between the tools, so only a far worse optimum counts against us.
+
+    Our default refines its start, and so stands beside the best of ten.
+    """
     for data in [*SMALL, *in_all_forms(30_011)]:
-        for name, refine in ("plain", False), ("default", None):
+        for name, refine, n_init in ("plain", False, 1), ("default", None, 10):
+            peers = (leaders.scikit(K, f"scikit-learn n_init={n_init}", n_init=n_init),)
 
             def run(g: Any, X: Any, backend: str, refine: bool | None = refine) -> float:
                 return g.kleaders(X, K, refine=refine, backend=backend).criterion

@@ -245,7 +245,7 @@ def test_verbose_shows_progress(capsys):
         (AgglomerativeClustering(compute_distances="no"), "compute_distances must"),
         (AgglomerativeClustering(61), "n_clusters must be from 1 to 60"),
         (AgglomerativeClustering(linkage="wart"), "linkage must be one of"),
-        (AgglomerativeClustering(metric="cosine"), "Euclidean"),
+        (AgglomerativeClustering(metric="cosine"), 'Euclidean.*linkage="average"'),
         (AgglomerativeClustering(metric="precomputed"), "square"),
         (AgglomerativeClustering(metric=np.abs), "square"),
         (AgglomerativeClustering(metric="clark", linkage="single"), "of X"),
@@ -277,3 +277,23 @@ def test_without_scikit_learn_the_error_says_what_to_install():
     script = "import sys; sys.modules['sklearn'] = None; import gpuclust; gpuclust.estimators"
     done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True)
     assert "needs scikit-learn. Install gpuclust with the extra sklearn" in done.stderr
+
+
+@pytest.mark.parametrize("model", [KLeaders(3), estimators.VariationSelector()])
+def test_numbered_columns_in_another_order_are_refused(model):
+    table = pd.DataFrame(X)
+    with pytest.raises(ValueError, match="columns 3, 2, 1, 0, but the fit had 0, 1, 2, 3"):
+        model.fit(table).transform(table[[3, 2, 1, 0]])
+
+
+@pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])
+def test_functions_get_a_frame_of_numbers_as_an_array(frame):
+    def metric(rows):
+        return np.abs(rows[:, None] - rows).sum(axis=2)
+
+    def init(rows, n_clusters, random_state):
+        return rows[np.arange(n_clusters)]
+
+    table = frame(dict(zip("abcd", X.T, strict=True)))
+    for model in AgglomerativeClustering(3, metric=metric), KLeaders(3, init=init):
+        assert_array_equal(model.fit_predict(table), TRUTH)

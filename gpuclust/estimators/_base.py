@@ -7,7 +7,9 @@ import numpy as np
 from sklearn.base import BaseEstimator, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpuclust._inputs import as_array, frame_as_array, is_frame, off_gpu, refuse_dask
+from gpuclust._columns import names_of
+from gpuclust._inputs import as_array, as_floats, frame_as_array, is_frame, off_gpu, refuse_dask
+from gpuclust._text import listed
 from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
 from gpuclust_kernels.formulas.metric import Measure, Metric
 
@@ -15,7 +17,7 @@ from gpuclust_kernels.formulas.metric import Measure, Metric
 def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
     """Check X, and note its columns on the estimator."""
     table = checked(estimator, X, **checks)
-    estimator._reads_frames = is_frame(table)
+    estimator._column_names = names_of(table)
     return table
 
 
@@ -23,7 +25,24 @@ def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
     """Check that X has the columns of the fit. After a fit on an array, it becomes one."""
     check_is_fitted(estimator)
     table = checked(estimator, X, reset=False, **checks)
-    return frame_as_array(table) if is_frame(table) and not estimator._reads_frames else table
+    fitted, found = estimator._column_names, names_of(table)
+    if found is None:
+        return table
+    if fitted is None:
+        return frame_as_array(table)
+    if found != fitted and set(found) == set(fitted):  # scikit-learn compares only strings.
+        raise ValueError(
+            f"X has the columns {listed(found)}, but the fit had {listed(fitted)}. Put them in "
+            "that order."
+        )
+    return table
+
+
+def for_own_function(X: Any) -> Any:
+    """A user's function gets a frame of numbers as an array, as it would from scikit-learn."""
+    if is_frame(X) and (cells := frame_as_array(X)).dtype.kind in "biuf":
+        return as_floats(cells, "X")
+    return X
 
 
 def checked(estimator: Any, X: Any, **checks: Any) -> Any:

@@ -11,8 +11,14 @@ from sklearn.utils.validation import check_memory
 from gpuclust._inputs import as_count, as_length
 from gpuclust._matrices import looks_like_distances, require_square
 from gpuclust._measures import MetricChoice, is_function, read_rows
-from gpuclust.estimators._base import read_fitting, read_metric_params, tagged_for_metric
+from gpuclust.estimators._base import (
+    for_own_function,
+    read_fitting,
+    read_metric_params,
+    tagged_for_metric,
+)
 from gpuclust.hierarchy import cut, linkage
+from gpuclust.hierarchy.agglomerative import require_suited
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.formulas.linkages import LINKAGES
@@ -127,7 +133,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         """What to give `linkage`: observations or distances, their metric, and its parameters."""
         params = read_metric_params(self.metric_params)
         if is_function(self.metric):
-            distances = np.asarray(self.metric(X, **params))
+            distances = np.asarray(self.metric(for_own_function(X), **params))
             if distances.shape != (len(X), len(X)):
                 raise ValueError(
                     f"metric(X) must return the distances between all {len(X)} rows as a square "
@@ -138,6 +144,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
             require_square(X)
             return X, self.metric, params
         rows = read_rows(X, self.metric, params)  # linkage's own errors would call X "y".
+        require_suited(LINKAGES[self.linkage], rows.measure.metric, "linkage")
         if self.metric == "euclidean" and looks_like_distances(rows.blocks[0]):
             message = 'X looks like a square distance matrix. If it is, pass metric="precomputed".'
             warnings.warn(message, stacklevel=3)

@@ -21,6 +21,7 @@ from gpuclust._measures import MetricChoice
 from gpuclust._text import counted
 from gpuclust.distance import fit_metric
 from gpuclust.estimators._base import (
+    for_own_function,
     known_metric,
     read_fitting,
     read_metric_params,
@@ -196,7 +197,8 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         given = [init]
         if callable(init):
             random = seed if isinstance(seed, np.random.Generator) else check_random_state(seed)
-            given = [init(X, self.n_clusters, random_state=random) for _ in range(n_init)]
+            rows = for_own_function(X)
+            given = [init(rows, self.n_clusters, random_state=random) for _ in range(n_init)]
         elif n_init > 1:
             message = f"Given leaders are one start, so n_init={n_init} counts as 1."
             warnings.warn(message, RuntimeWarning, stacklevel=4)

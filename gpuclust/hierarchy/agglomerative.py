@@ -79,9 +79,9 @@ def linkage(
     return ordered(Z, engine, source, progress) if optimal_ordering else Z
 
 
-def require_suited(rule: Linkage, metric: Metric) -> None:
+def require_suited(rule: Linkage, metric: Metric, argument: str = "method") -> None:
     if rule.squared and metric.geometry != "euclidean" and metric not in EUCLIDEAN_WITH_GAPS:
         raise ValueError(
             f"{rule.name} linkage is defined for Euclidean distances, not {metric.name}. "
-            'Use method="average" or "complete" with that metric.'
+            f'Use {argument}="average" or "complete" with that metric.'
         )

@@ -283,3 +283,19 @@ def test_numbers_are_the_nearest_floats(read):
 def test_importing_loads_no_pandas():
     code = "import sys, gpuclust.tables; sys.exit('pandas' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
+def test_repeated_cells_are_read_as_typed(tmp_path):
+    path = tmp_path / "in.csv"
+    path.write_text("zip;sales;member\n" + "01234;1.200;true\n20095;2.500;false\n" * 20)
+    table = tables.read(path)
+    assert table.frame.iloc[0].tolist() == ["01234", "1.200", "true"]
+    assert "--decimal" in table.problems["sales"]
+
+
+def test_words_in_one_block_and_digits_in_the_next(tmp_path, monkeypatch):
+    monkeypatch.setattr("gpuclust.tables._delimited.FEWEST_BLOCK_ROWS", 300)
+    monkeypatch.setattr("gpuclust.tables._delimited.BLOCK_BYTES", 1)
+    path = tmp_path / "in.csv"
+    path.write_text("code,x\n" + "a,1\nb,2\n" * 300 + "01,3\n" * 300)
+    assert tables.read(path).frame["code"].tolist() == ["a", "b"] * 300 + ["01"] * 300

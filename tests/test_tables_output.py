@@ -1,11 +1,16 @@
 import argparse
 import csv
 
+import numpy as np
 import openpyxl
+import openpyxl.chart
+import pandas as pd
 import pyarrow.parquet as pq
+import pyreadstat
 import pytest
 
 from gpuclust import tables
+from gpuclust.cli import main
 from gpuclust.cli.reading_options import add_reading_options, read_from
 
 TYPED = 'Größe\r\n\r\nzip;day;x\r\n"007";1.2.24;1,50\r\n\r\n120;"a\nb"; NA\r\n300;;4'
@@ -44,7 +49,21 @@ def test_the_suffix_sets_the_format(table, tmp_path):
 
 
 def test_text_never_becomes_a_formula(tmp_path):
-    words = ["=1+1", "+A1", "@SUM(1)", "-f(2)", "#REF!", "a\x01b", "_x0041_", "+44 20"]
+    words = [
+        "=1+1",
+        "+A1",
+        "@SUM(1)",
+        "-f(2)",
+        "+1-555-12",
+        "-2*3",
+        "-Ł",
+        "#REF!",
+        "a\x01b",
+        "_x0041_",
+        "+44 20",
+        "-5%",
+        "--",
+    ]
     (tmp_path / "in.csv").write_text("=name,x\n" + "".join(f"{word},1\n" for word in words))
     tables.read(tmp_path / "in.csv").write(tmp_path / "out.xlsx", [0] * len(words))
     sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
@@ -54,7 +73,7 @@ def test_text_never_becomes_a_formula(tmp_path):
     table.write(tmp_path / "out.csv", [1] * len(words))
     lines = (tmp_path / "out.csv").read_text().splitlines()
     assert lines[0] == "'=name,x,cluster,cluster_2"
-    assert lines[1:] == [f"{chr(39) * (i < 4)}{word},1,0,1" for i, word in enumerate(words)]
+    assert lines[1:] == [f"{chr(39) * (i < 7)}{word},1,0,1" for i, word in enumerate(words)]
 
 
 def test_a_cell_too_long_for_a_sheet_is_not_cut_short(tmp_path):
@@ -113,3 +132,72 @@ def test_a_file_is_replaced_whole_or_not_at_all(tmp_path):
     with tables.replacing(path) as draft:
         draft.write_text("new")
     assert (path.read_text(), path.stat().st_mode & 0o777) == ("new", 0o600)
+
+
+def test_the_input_is_safe_behind_a_missing_folder(table, tmp_path):
+    with pytest.raises(ValueError, match="is the input file"):
+        table.write(tmp_path / "missing" / ".." / "in.csv", [0, 0, 0])
+    assert (tmp_path / "in.csv").read_bytes() == TYPED.encode()
+
+
+def test_a_link_to_itself_is_refused(table, tmp_path):
+    (tmp_path / "out.csv").symlink_to("out.csv")
+    with pytest.raises(ValueError, match="not a regular file"):
+        table.check_output(tmp_path / "out.csv")
+
+
+def test_a_carriage_return_in_a_cell_starts_no_row(tmp_path):
+    (tmp_path / "in.csv").write_bytes(b'note,x\n"a\rb",1\nc,2\n')
+    tables.read(tmp_path / "in.csv").write(tmp_path / "out.tsv", [1, 0])
+    with (tmp_path / "out.tsv").open(newline="") as file:
+        assert list(csv.reader(file, delimiter="\t"))[1:] == [["a\rb", "1", "1"], ["c", "2", "0"]]
+
+
+def test_codes_that_read_as_numbers_keep_their_zeros_and_signs(tmp_path):
+    (tmp_path / "in.csv").write_text("region,phone,gain\n01,+4812345678,+5\n10,+4887654321,0\n")
+    tables.read(tmp_path / "in.csv").write(tmp_path / "out.xlsx", [0, 1])
+    rows = list(openpyxl.load_workbook(tmp_path / "out.xlsx").active.values)
+    assert rows[1:] == [("01", "+4812345678", 5, 0), ("10", "+4887654321", 0, 1)]
+
+
+def test_long_integers_of_an_array_are_not_rounded(tmp_path):
+    np.save(tmp_path / "in.npy", [2**60 + 1, 3])
+    tables.read(tmp_path / "in.npy").write(tmp_path / "out.csv", [0, 1])
+    assert (tmp_path / "out.csv").read_text().splitlines()[1:] == [f"{2**60 + 1},0", "3,1"]
+
+
+def test_an_array_with_a_broken_header_gets_a_message(tmp_path):
+    (tmp_path / "in.npy").write_bytes(b'\x93NUMPY\x01\x00\x05\x00{"a":')
+    with pytest.raises(ValueError, match="cannot be read as a NumPy array"):
+        tables.read(tmp_path / "in.npy")
+
+
+def test_a_sheet_is_written_to_text_as_it_shows(tmp_path):
+    pd.DataFrame({"x": [1.5, 2, "NA"], "y": [1, 5, 2]}).to_excel(tmp_path / "in.xlsx", index=False)
+    table = tables.read(tmp_path / "in.xlsx")
+    assert table.write(tmp_path / "out.xlsx", [0, 1, 1]) == []
+    table.write(tmp_path / "out.csv", [0, 1, 1])
+    assert (tmp_path / "out.csv").read_text() == "x,y,cluster\n1.5,1,0\n2,5,1\n,2,1\n"
+
+
+@pytest.mark.parametrize(("options", "stream"), [([], "out"), (["--json"], "err")])
+def test_the_command_says_what_a_workbook_loses(tmp_path, capsys, options, stream):
+    book = openpyxl.Workbook()
+    for row in [["x", "y"], *np.random.default_rng(0).normal(size=(12, 2)).tolist()]:
+        book.active.append(row)
+    book.active.add_chart(openpyxl.chart.BarChart())
+    book.create_sheet("sums")["A1"] = "=1+1"
+    book.save(source := tmp_path / "in.xlsx")
+    output = ["-o", str(tmp_path / "out.xlsx"), "--backend", "numpy"]
+    assert main(["cluster", str(source), *output, *options]) == 0
+    said = getattr(capsys.readouterr(), stream)
+    assert "Formulas are replaced" in said
+    assert "in the output: charts." in said
+
+
+def test_spss_keeps_its_notes_and_widths(tmp_path):
+    data, options = pd.DataFrame({"x": [1.0, 2.0]}), {"variable_display_width": {"x": 20}}
+    pyreadstat.write_sav(data, tmp_path / "in.sav", note="Wave 2", **options)
+    tables.read(tmp_path / "in.sav").write(tmp_path / "out.sav", [0, 1])
+    _, meta = pyreadstat.read_sav(tmp_path / "out.sav")
+    assert (meta.notes, meta.variable_display_width["x"]) == (["Wave 2"], 20)

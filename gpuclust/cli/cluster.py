@@ -2,6 +2,7 @@
 
 import argparse
 import json
+import sys
 from pathlib import Path
 
 from gpuclust._text import printable
@@ -43,16 +44,18 @@ def run(arguments: argparse.Namespace) -> int:
     if output:
         table.check_output(output)
     analysis = run_analysis(table, options, reading=reading_words(arguments))
-    written = []
+    written, losses = [], []
     if output:
-        table.write(output, analysis.labels)
+        losses = table.write(output, analysis.labels)
         column = f"the column {table.label_name!r}" if table.has_header else "a last column"
-        written.append(f"Wrote {output}, with the clusters in {column}.")
+        written += [f"Wrote {output}, with the clusters in {column}.", *losses]
     if report:
         analysis.to_html(report)
         written.append(f"Wrote the report {report}.")
     if arguments.json:
         print(json.dumps(analysis.to_dict()))
+        for loss in losses:
+            print(printable(loss), file=sys.stderr)
     else:
         print(analysis, *(["", *map(printable, written)] if written else []), sep="\n")
     return 0

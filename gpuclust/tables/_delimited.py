@@ -3,6 +3,7 @@
 import codecs
 import gzip
 import io
+import re
 import zlib
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -38,6 +39,9 @@ UNIT_SEPARATOR = "\x1f"
 
 ROUNDS_CORRECTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
 """Earlier versions of pandas drop digits unless they are asked not to."""
+
+CODE = re.compile(r"0\d|\+\d{7}")
+"""The region 01 and a telephone number read as numbers, but an output keeps them as typed."""
 
 GAP_SPELLINGS = sorted({case(gap) for gap in numbers.GAPS for case in (str, str.upper)} | {"NaN"})
 
@@ -120,10 +124,15 @@ def text_dtype(sample: Sequence[str]) -> object:
     return "category" if 4 * len(set(sample)) < len(sample) else object
 
 
+def is_converted(column: pd.Series) -> bool:
+    """Since version 3.1, pandas makes numbers of categories such as 007 and 1.200."""
+    return column.cat.categories.inferred_type != "string"
+
+
 def joined(blocks: list[pd.DataFrame], index: int) -> Any:
     """The cells of a column of text."""
     parts = [block[index].values for block in blocks]
-    if isinstance(parts[0], pd.Categorical):
+    if all(isinstance(part, pd.Categorical) for part in parts):
         return pd.api.types.union_categoricals(parts)
     return np.concatenate(parts)
 
@@ -203,7 +212,7 @@ class DelimitedFile(Source):
     def parse(self, dtypes: Mapping[int, object], **options: Any) -> list[pd.DataFrame]:
         """Parse some columns, in blocks of rows side by side. A dtype of None is inferred."""
 
-        def parse_block(first: int) -> pd.DataFrame:
+        def parse_block(first: int, dtypes: Mapping[int, object] = dtypes) -> pd.DataFrame:
             rows = slice(first, min(first + n_rows, self.rows.stop))
             text = self.records.text_of(rows, heading)
             block = pd.read_csv(  # An empty dtype and a search for spaces would both slow it.
@@ -218,10 +227,13 @@ class DelimitedFile(Source):
                 low_memory=False,
                 **options,
             )
+            block.columns = pd.Index(sorted(dtypes))
+            categories = (index for index, dtype in dtypes.items() if dtype == "category")
+            if converted := [index for index in categories if is_converted(block[index])]:
+                return parse_block(first, {**dtypes, **dict.fromkeys(converted, object)})
             if self.delimiter != self.typed_delimiter:
                 block = block.astype(dict.fromkeys(block.select_dtypes("category"), object))
                 block = block.replace(self.delimiter, self.typed_delimiter, regex=True)
-            block.columns = pd.Index(sorted(dtypes))
             return block
 
         # Without a header, pandas refuses a block in which every row lacks its last, empty cell.
@@ -252,7 +264,12 @@ class DelimitedFile(Source):
     def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
         numeric = [] if only_text else np.flatnonzero(frame.dtypes == "float64").tolist()
         columns = {index: as_stored(frame.iloc[:, index]) for index in numeric}
-        if rest := set(range(len(self.names))) - set(numeric):
+        whole = [index for index, column in columns.items() if column.dtype == "Int64"]
+        for block in self.parse(dict.fromkeys(whole, object)):
+            for index, column in block.items():
+                if any(map(CODE.match, column.unique())):
+                    columns.pop(index, None)
+        if rest := set(range(len(self.names))) - set(columns):
             blocks = self.parse(dict.fromkeys(rest, object), na_values=[""])
             columns |= dict(pd.concat(blocks, ignore_index=True).items())
         return pd.DataFrame({name: columns[index] for index, name in enumerate(self.names)})

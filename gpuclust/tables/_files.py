@@ -17,7 +17,7 @@ def replacing(path: FilePath) -> Iterator[Path]:
 
     An existing file keeps its permissions, and a symbolic link stays a link.
     """
-    target = Path(path).resolve()
+    target = Path(os.path.realpath(path))
     draft = target.with_name(f".gpuclust-{os.urandom(6).hex()}{Path(path).suffix}")
     try:
         draft.touch(exist_ok=False)
@@ -33,15 +33,15 @@ def replacing(path: FilePath) -> Iterator[Path]:
 
 def require_writable(output: FilePath, source: FilePath) -> None:
     """Refuse a destination that cannot be written, or that is `source` under any name."""
-    output, source = Path(output), Path(source)
-    if output.exists() and source.exists() and output.samefile(source):
+    # Judge the file that `replacing` would write: missing/../a.csv does not exist, but a.csv may.
+    target = Path(os.path.realpath(output))
+    if target.exists() and Path(source).exists() and target.samefile(source):
         raise ValueError(f"{output} is the input file. Choose another name.")
-    if output.exists() and not output.is_file():
+    if os.path.lexists(target) and not target.is_file():
         raise ValueError(f"{output} is not a regular file. Choose another name.")
-    folder = output.resolve().parent
-    if not folder.is_dir():
+    if not (folder := target.parent).is_dir():
         raise ValueError(f"The folder {folder} does not exist. Create it, or choose another name.")
-    if not os.access(folder, os.W_OK) or (output.exists() and not os.access(output, os.W_OK)):
+    if not os.access(folder, os.W_OK) or (target.exists() and not os.access(target, os.W_OK)):
         raise ValueError(f"There is no permission to write {output}. Choose another name.")
 
 

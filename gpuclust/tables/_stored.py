@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from pathlib import Path
+from tokenize import TokenError
 from typing import Any
 
 import numpy as np
@@ -81,9 +82,11 @@ class SpssFile(StoredCells):
             self.stored.assign(**{name: np.where(labels < 0, np.nan, labels)}),
             path,
             file_label=meta.file_label or "",
+            note=meta.notes or None,
             column_labels=[*meta.column_labels, None],
             variable_value_labels=meta.variable_value_labels,
             missing_ranges=meta.missing_ranges,
+            variable_display_width=meta.variable_display_width,
             variable_measure=meta.variable_measure | {name: "nominal"},
             variable_format=meta.original_variable_types | {name: "F8.0"},
         )
@@ -125,7 +128,7 @@ def spss_column(column: pd.Series, meta: Any) -> Column:
 
 
 def read_array(path: Path) -> Table:
-    with path.open("rb") as file, reading(path, "a NumPy array", ValueError):
+    with path.open("rb") as file, reading(path, "a NumPy array", (ValueError, TokenError)):
         array = np.lib.format.read_array(file, allow_pickle=False)
     require_cells(path, array.shape)
     if array.ndim not in (1, 2) or array.dtype.kind not in "biuf":
@@ -137,4 +140,6 @@ def read_array(path: Path) -> Table:
     is_single = array.dtype.kind == "f" and array.itemsize <= 4
     values = array.astype(np.float32 if is_single else np.float64, copy=False)
     frame = pd.DataFrame(values, columns=unique_names([""] * array.shape[1]), copy=False)
-    return Table(path, frame, StoredCells(frame), same_unit=True)
+    is_long = array.dtype in (np.int64, np.uint64)  # As floats they could be rounded.
+    stored = pd.DataFrame(array, columns=frame.columns, copy=False) if is_long else frame
+    return Table(path, frame, StoredCells(stored), same_unit=True)

@@ -35,6 +35,10 @@ class Source:
         """Whether a file of this kind can be a copy of the input with one more column."""
         return False
 
+    def losses(self, suffix: str) -> list[str]:
+        """What a user could expect to find in an output of this kind, and will not."""
+        return []
+
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
         raise NotImplementedError
 
@@ -91,7 +95,7 @@ class Table:
         require_writable(path, self._working_folder / self.path)
         require_format(path, self.frame, self._source.can_extend(path.suffix.lower()))
 
-    def write(self, path: FilePath, labels: ArrayLike) -> None:
+    def write(self, path: FilePath, labels: ArrayLike) -> list[str]:
         """Write the file's cells as they were typed, and one more column.
 
         Parameters
@@ -100,6 +104,11 @@ class Table:
             Its suffix sets the format. The file appears whole or not at all.
         labels : integers of shape (n_rows,)
             Each row's cluster, or -1 for an empty cell.
+
+        Returns
+        -------
+        list of str
+            Sentences on what the input has and the output lacks, such as formulas.
         """
         from gpuclust.tables._writing import write_cells
 
@@ -115,3 +124,4 @@ class Table:
                 self._source.extend(draft, self.label_name, labels)
             else:
                 write_cells(draft, self._source, self.frame, self.label_name, labels)
+        return self._source.losses(suffix)

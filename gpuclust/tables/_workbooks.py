@@ -23,6 +23,14 @@ from gpuclust.tables._table import Source, Table
 from gpuclust.tables._writing import as_stored
 from gpuclust_kernels.aliases import HostArray
 
+PARTS_NOT_KEPT = {
+    "macros": "xl/vbaProject",
+    "charts": "xl/charts/",
+    "pictures": "xl/media/",
+    "slicers": "xl/slicers/",
+}
+FORMULA_TAG = re.compile(rb"<(?:\w+:)?f[ >]")
+
 
 def read_workbook(
     path: Path,
@@ -113,6 +121,7 @@ class Sheet(Source):
             sheet = choose_sheet(path, book, wanted)
         merged = sheet.merged_cell_ranges if records_merges(path) else []
         self.name = sheet.name
+        self.other_sheets = [name for name in book.sheet_names if name != self.name]
         grid = grid_of(sheet, merged, calamine.CellError)
         is_filled = pd.notna(grid)
         if not is_filled.any():
@@ -127,7 +136,7 @@ class Sheet(Source):
         extent = layout.find_extent(lines, record, header, self.on_row)
         self.header_line, self.has_header = extent.header, extent.header > 0
         self.notes = extent.notes
-        if len(book.sheet_names) > 1:
+        if self.other_sheets:
             self.notes = [f"The table is that on the sheet {self.name!r}.", *extent.notes]
         top = extent.first - self.has_header
         is_used = pd.notna(grid[top : extent.stop]).any(axis=0)
@@ -170,14 +179,31 @@ class Sheet(Source):
 
     def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
         def typed(name: str, cells: HostArray) -> pd.Series:
-            if frame[name].dtype.kind in "fM":
-                return as_stored(frame[name])
+            if frame[name].dtype.kind in "fM":  # As objects, 2 beside 1.5 is not written as 2.0.
+                return frame[name].astype(object) if only_text else as_stored(frame[name])
             return pd.Series(cells, dtype=object)
 
         return pd.DataFrame({n: typed(n, c) for n, c in zip(self.names, self.grid.T, strict=True)})
 
     def can_extend(self, suffix: str) -> bool:
         return suffix == ".xlsx" and self.is_office_xml
+
+    def losses(self, suffix: str) -> list[str]:
+        if suffix != ".xlsx":
+            return []
+        if not self.is_office_xml:
+            others = f", or the sheets {quoted(self.other_sheets)}" if self.other_sheets else ""
+            return [f"The output has the table's values, without formulas or formats{others}."]
+        with zipfile.ZipFile(io.BytesIO(self.content)) as archive:
+            parts, losses = archive.namelist(), []
+            sheets = (archive.read(part) for part in parts if part.startswith("xl/worksheets/"))
+            if any(map(FORMULA_TAG.search, sheets)):
+                losses.append("Formulas are replaced by their last saved results, on every sheet.")
+        if lost := [
+            kind for kind, start in PARTS_NOT_KEPT.items() if any(start in part for part in parts)
+        ]:
+            losses.append(f"These may be missing or changed in the output: {listed(lost)}.")
+        return losses
 
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
         """Keep the formats, titles and other sheets. A formula is replaced by its result.

@@ -19,7 +19,7 @@ from gpuclust_kernels.aliases import HostArray
 DELIMITERS_BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
 LIBRARIES_BY_SUFFIX = {".xlsx": "openpyxl", ".parquet": "pyarrow"}
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH, SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
-FORMULA = re.compile(r"\s*(?:[=@].|[-+].*[A-Za-z(])", re.DOTALL)
+FORMULA = re.compile(r"\s*(?:[=@].|[-+].*(?:[^\W\d]|\(|[-+*/^&<>=]\s*\d))", re.DOTALL)
 UNFIT_FOR_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
 
 
@@ -69,7 +69,9 @@ def write_delimited(path: Path, cells: pd.DataFrame, delimiter: str, was_text: b
             if column.dtype.kind == "O"
         }
         cells = pd.DataFrame(dict(cells.items()) | columns).rename(columns=as_plain_text)
-    cells.to_csv(path, sep=delimiter, index=False)
+    cells.to_csv(path, sep=delimiter, index=False, lineterminator="\n")
+    if b"\r" in path.read_bytes():  # csv may quote a cell only for the line end's characters.
+        cells.to_csv(path, sep=delimiter, index=False, lineterminator="\r\n")
 
 
 def as_plain_text(cell: object) -> str:

@@ -80,8 +80,9 @@ def revise_lists(
     is_unsure: HostArray,
 ) -> None:
     """Measure again the clusters that each query's candidates have become part of."""
+    draft = signed(0)  # A literal would compile each helper a second time.
     for index, query in enumerate(queries):
-        start_draft(drafts, 0)
+        start_draft(drafts, draft)
         floor = lists.floors[query]
         for owner in (query, absorbed[query]):
             if owner == GONE:
@@ -96,7 +97,7 @@ def revise_lists(
                 for other in drafts.candidates[0]:
                     is_new &= other != candidate
                 if is_new:
-                    floor = min(floor, offer(c, drafts, 0, query, candidate))
-        publish(c, lists, drafts, 0, query)
+                    floor = min(floor, offer(c, drafts, draft, query, candidate))
+        publish(c, lists, drafts, draft, query)
         lists.floors[query], absorbed[query] = floor, GONE
         is_unsure[index] = not drafts.values[0, 0] * TIE_MARGIN < floor

@@ -40,7 +40,7 @@ def split(
     ends: HostArray,
 ) -> int:
     """Halve the points along their widest axis: once, returning where, or down to the leaves."""
-    first, depth = 0, 0
+    first, depth = signed(0), 0
     ends[0] = len(order)
     while depth >= 0:
         last = ends[depth]

@@ -167,13 +167,16 @@ def test_scipys_aliases():
 
 
 def test_callable_metrics():
+    def gap(x, y, p):
+        return np.sum(np.abs(x - y) ** p)
+
     X = np.random.default_rng(0).normal(size=(50, 3))
-    expected = scipy.pdist(X, scipy.minkowski, p=3)
-    assert_array_equal(pdist(X, scipy.minkowski, p=3), expected)
+    expected = scipy.pdist(X, gap, p=3)
+    assert_array_equal(pdist(X, gap, p=3), expected)
     out = np.empty((2, 50))
-    assert cdist(X[:2], X, scipy.minkowski, p=3, out=out) is out
+    assert cdist(X[:2], X, gap, p=3, out=out) is out
     assert_array_equal(out, scipy.squareform(expected)[:2])
-    assert_array_equal(linkage(X, "average", scipy.minkowski, p=3), linkage(expected, "average"))
+    assert_array_equal(linkage(X, "average", gap, p=3), linkage(expected, "average"))
     assert pdist([["ab"], ["abcd"]], lambda x, y: abs(len(x[0]) - len(y[0]))).tolist() == [2]
     with pytest.raises(ValueError, match="rows 0 and 1"):
         linkage(X, metric=lambda x, y: nan)

@@ -90,7 +90,7 @@ ON_A_BACKEND = {
     "impute_nearest": on_gaps(prepare.impute_nearest),
     "fit_nearest": lambda X: prepare.fit_nearest(X).transform(with_gaps(X)),
     "project": gpuclust.plot.project,
-    "analyze": and_predict(gpuclust.analyze, max_clusters=3),
+    "analyze": lambda X: and_predict(gpuclust.analyze, max_clusters=3)(X[:150]),
 }
 
 ON_NUMPY = {

@@ -90,11 +90,11 @@ def test_threads_change_no_bit_and_may_call_at_once():
 
 
 @needs_posix
-def test_the_next_process_compiles_nothing_and_can_fork():
+def test_the_next_process_compiles_nothing_and_survives_ctrl_c_and_fork():
     for call in ON_A_BACKEND.values():
         call(blobs(1100, 5))
     script = """
-        import signal
+        import signal, time
         from numba.core.event import install_recorder
         def work():
             with gpuclust.thread_limit(2):
@@ -102,6 +102,27 @@ def test_the_next_process_compiles_nothing_and_can_fork():
         with install_recorder("numba:run_pass") as compiling:
             before = work()
         print({event.data["qualname"] for _, event in compiling.buffer}, flush=True)
+
+        signal.signal(signal.SIGALRM, signal.default_int_handler)
+        X = random.normal(9, size=(150_000, 32))
+        calls = ON_A_BACKEND | {
+            "kleaders": lambda X: gpuclust.kleaders(X, 1500),
+            "analyze": gpuclust.analyze,
+        }
+        for name, n_rows in {
+            "pairs_within": None, "kleaders": None, "kleaders:medians": None,
+            "kleaders:medoids": None, "spanning_tree": None, "diana": 5000, "adding": None,
+            "optimal_leaf_ordering": 4000, "cophenetic_correlation": None, "silhouette": None,
+            "stability": None, "choose_k": None, "impute_nearest": None, "analyze": 40_000,
+        }.items():
+            started = time.thread_time()  # A busy machine does not stretch it.
+            try:
+                signal.setitimer(signal.ITIMER_REAL, 0.2)
+                while True:
+                    calls[name](X[:n_rows])
+            except KeyboardInterrupt:
+                assert time.thread_time() - started < 2.2, name
+
         if (child := os.fork()) == 0:
             signal.alarm(120)
             os._exit(0 if np.array_equal(work(), before, equal_nan=True) else 1)
@@ -125,34 +146,6 @@ def test_the_readme_and_first_small_calls_are_silent_and_compile_nothing():
     """
     done = run(PRELUDE + script, GPUCLUST_BACKEND="")
     assert (done.stdout, done.stderr) == ("", "")
-
-
-@needs_posix
-def test_ctrl_c_stops_each_long_call_and_leaves_it_usable():
-    script = """
-        import signal, time
-        signal.signal(signal.SIGALRM, signal.default_int_handler)
-        X = random.normal(9, size=(150_000, 32))
-        calls = ON_A_BACKEND | {"kleaders": lambda X: gpuclust.kleaders(X, len(X) // 100)}
-        for name, n_rows in {
-            "pairs_within": None, "kleaders": None, "kleaders:medians": None,
-            "kleaders:medoids": None, "spanning_tree": None, "diana": 5000, "adding": None,
-            "optimal_leaf_ordering": 4000, "cophenetic_correlation": None, "silhouette": None,
-            "stability": None, "choose_k": None, "impute_nearest": None, "analyze": 40_000,
-        }.items():
-            before = numbers_in(calls[name](X[:600]))
-            started = time.thread_time()
-            try:
-                signal.setitimer(signal.ITIMER_REAL, 0.3)
-                while True:
-                    calls[name](X[:n_rows])
-            except KeyboardInterrupt:
-                assert time.thread_time() - started < 2.3, name
-            assert np.array_equal(numbers_in(calls[name](X[:600])), before, equal_nan=True), name
-    """
-    for call in ON_A_BACKEND.values():  # Compiling is no part of the time.
-        call(blobs(1100, 5))
-    run(PRELUDE + script)
 
 
 TOO_LARGE = {

@@ -299,3 +299,13 @@ def test_words_in_one_block_and_digits_in_the_next(tmp_path, monkeypatch):
     path = tmp_path / "in.csv"
     path.write_text("code,x\n" + "a,1\nb,2\n" * 300 + "01,3\n" * 300)
     assert tables.read(path).frame["code"].tolist() == ["a", "b"] * 300 + ["01"] * 300
+
+
+@pytest.mark.parametrize("names", [[10, 20, 30, 40, 50], [900 - i**1.5 for i in range(12)]])
+def test_doses_or_wavelengths_as_names_are_not_taken_for_a_row(tmp_path, names):
+    rows = [names, *np.random.default_rng(0).random((4, len(names))).tolist()]
+    path = tmp_path / "in.csv"
+    path.write_text("".join(f"s{i},{','.join(map(str, row))}\n" for i, row in enumerate(rows)))
+    with pytest.raises(ValueError, match="Line 1 could be names or data"):
+        tables.read(path)
+    assert len(tables.read(path, header=1).frame) == 4

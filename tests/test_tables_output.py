@@ -4,6 +4,7 @@ import csv
 import numpy as np
 import openpyxl
 import openpyxl.chart
+import openpyxl.worksheet.table
 import pandas as pd
 import pyarrow.parquet as pq
 import pyreadstat
@@ -201,3 +202,33 @@ def test_spss_keeps_its_notes_and_widths(tmp_path):
     tables.read(tmp_path / "in.sav").write(tmp_path / "out.sav", [0, 1])
     _, meta = pyreadstat.read_sav(tmp_path / "out.sav")
     assert (meta.notes, meta.variable_display_width["x"]) == (["Wave 2"], 20)
+
+
+def test_pandas_reads_the_output_of_a_frame_with_numbered_columns(tmp_path):
+    pd.DataFrame([[1.5, 2], [3, 4]], index=["a", "b"]).to_parquet(tmp_path / "in.parquet")
+    tables.read(tmp_path / "in.parquet").write(tmp_path / "out.parquet", [1, 0])
+    assert pd.read_parquet(tmp_path / "out.parquet")["cluster"].to_dict() == {"a": 1, "b": 0}
+
+
+@pytest.mark.parametrize("is_table", [False, True])
+def test_the_labels_join_a_sheets_filter_so_that_sorting_moves_them(tmp_path, is_table):
+    book = openpyxl.Workbook()
+    for row in ["x", "y"], [1, 2], [5, 3]:
+        book.active.append(row)
+    if is_table:
+        book.active.add_table(openpyxl.worksheet.table.Table(displayName="data", ref="A1:B3"))
+    else:
+        book.active.auto_filter.ref = "A1:B3"
+    book.save(tmp_path / "in.xlsx")
+    tables.read(tmp_path / "in.xlsx").write(tmp_path / "out.xlsx", [1, 0])
+    sheet = openpyxl.load_workbook(tmp_path / "out.xlsx").active
+    if is_table:
+        table = sheet.tables["data"]
+        assert (table.ref, table.column_names) == ("A1:C3", ["x", "y", "cluster"])
+    assert (table.autoFilter if is_table else sheet.auto_filter).ref == "A1:C3"
+
+
+def test_rows_without_their_last_empty_cell_are_converted(tmp_path):
+    (tmp_path / "in.csv").write_text("x,y,\n1,2\n3,4,5\n")
+    tables.read(tmp_path / "in.csv").write(tmp_path / "out.parquet", [1, 0])
+    assert pq.read_table(tmp_path / "out.parquet")["column 3"].to_pylist() == [None, 5]

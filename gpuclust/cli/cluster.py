@@ -14,10 +14,8 @@ from gpuclust.cli.analysis_options import (
     add_preparing_options,
     options_from,
 )
-from gpuclust.cli.reading_options import add_reading_options, read_from
+from gpuclust.cli.reading_options import READING_OPTIONS, add_reading_options, read_from
 from gpuclust.tables import require_writable
-
-READING_OPTIONS = ("header", "delimiter", "decimal", "encoding", "sheet")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:

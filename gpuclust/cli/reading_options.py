@@ -4,6 +4,8 @@ import argparse
 
 from gpuclust import tables
 
+READING_OPTIONS = ("header", "delimiter", "decimal", "encoding", "sheet")
+
 
 def add_reading_options(parser: argparse.ArgumentParser) -> None:
     """Add the options that `read_from` needs. The command itself adds the argument `file`."""
@@ -16,11 +18,5 @@ def add_reading_options(parser: argparse.ArgumentParser) -> None:
 
 
 def read_from(arguments: argparse.Namespace) -> tables.Table:
-    return tables.read(
-        arguments.file,
-        header=arguments.header,
-        delimiter=arguments.delimiter,
-        decimal=arguments.decimal,
-        encoding=arguments.encoding,
-        sheet=arguments.sheet,
-    )
+    options = {name: getattr(arguments, name) for name in READING_OPTIONS}
+    return tables.read(arguments.file, **options)

@@ -267,7 +267,7 @@ class DelimitedFile(Source):
         whole = [index for index, column in columns.items() if column.dtype == "Int64"]
         for block in self.parse(dict.fromkeys(whole, object)):
             for index, column in block.items():
-                if any(map(CODE.match, column.unique())):
+                if any(map(CODE.match, column.dropna().unique())):
                     columns.pop(index, None)
         if rest := set(range(len(self.names))) - set(columns):
             blocks = self.parse(dict.fromkeys(rest, object), na_values=[""])

@@ -23,6 +23,8 @@ SAMPLED_CELLS = 20_000
 FEWEST_SAMPLED_RECORDS = 20
 SUMMARY_LABEL = re.compile(r"((grand )?totals?|sum|mean|average):?", re.IGNORECASE)
 FEWEST_SUMMED_ROWS = 5
+FEWEST_EVEN_NAMES, FEWEST_ORDERED_NAMES = 5, 12
+PLAIN_NUMBER = re.compile(r"-?\d{1,15}([.,]\d+)?")
 
 Place = Callable[[int], str]
 """Says where in the file a row or line is."""
@@ -135,7 +137,8 @@ def find_header(sample: list[Record], place: Place) -> int:
     first_row = next((position for position, each in enumerate(sample) if is_data(each)), 1)
     above = sample[:first_row]
     if not any(is_word(cell) for record in above for cell in record.cells):
-        if looks_like_labels(measurements(sample[0])):
+        first, last = measurements(sample[0]), measurements(sample[-1])
+        if looks_like_labels(first) or (looks_like_an_axis(first) and not looks_like_an_axis(last)):
             raise header_error(place(sample[0].line), "could be names or data")
         return 0
     header = max(above, key=lambda record: len({c for c in record.cells if not is_gap(c)}))
@@ -173,6 +176,15 @@ def looks_like_labels(cells: list[str]) -> bool:
     steps = {after - before for before, after in pairwise(numbers)}
     are_years = min(steps) > 0 and numbers[0] >= 1800 and numbers[-1] <= 2200
     return are_years or (steps == {1} and numbers[0] in (0, 1))
+
+
+def looks_like_an_axis(cells: list[str]) -> bool:
+    """Doses, times or wavelengths name columns too: a few in even steps, or many in order."""
+    if len(cells) < FEWEST_EVEN_NAMES or not all(map(PLAIN_NUMBER.fullmatch, cells)):
+        return False
+    steps = np.diff([float(cell.replace(",", ".")) for cell in cells])
+    is_ordered = (steps > 0).all() or (steps < 0).all()
+    return bool(is_ordered and (len(cells) >= FEWEST_ORDERED_NAMES or np.allclose(steps, steps[0])))
 
 
 def unique_names(cells: Iterable[object]) -> list[str]:

@@ -1,5 +1,6 @@
 """Read the formats that store each column's type: Parquet, SPSS and NumPy."""
 
+import json
 from dataclasses import dataclass
 from pathlib import Path
 from tokenize import TokenError
@@ -44,6 +45,10 @@ class ParquetFile(StoredCells):
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
         added = library("pyarrow", path).array(labels.astype(np.int64), mask=labels < 0)
         extended = self.arrow_table.append_column(name, added)
+        if described := extended.schema.pandas_metadata:
+            # Or pandas would try to make a number or a tuple of the new name, as of the others.
+            metadata = {b"pandas": json.dumps(described | {"column_indexes": []})}
+            extended = extended.replace_schema_metadata(extended.schema.metadata | metadata)
         library("pyarrow.parquet", path).write_table(extended, path)
 
 

@@ -215,6 +215,28 @@ class Sheet(Source):
         if self.has_header:
             cell = sheet.cell(self.header_line, self.free_column, name)
             cell.font = copy.copy(sheet.cell(self.header_line, self.free_column - 1).font)
+            self.widen_filters(sheet, name)
         for row in np.flatnonzero(labels >= 0):
             sheet.cell(int(self.lines[row]), self.free_column, int(labels[row]))
         book.save(path)
+
+    def widen_filters(self, sheet: Any, name: str) -> None:
+        """Sorting by a filter or in a table moves only its own columns, so the labels join it."""
+        worksheet = library("openpyxl.worksheet.table", self.path)
+        ranges = library("openpyxl.worksheet.cell_range", self.path)
+
+        def widen(area: Any) -> bool:
+            if area is None or not re.fullmatch(r"[A-Z]+\d+:[A-Z]+\d+", area.ref or ""):
+                return False
+            cells = ranges.CellRange(area.ref)
+            if (cells.min_row, cells.max_col) != (self.header_line, self.free_column - 1):
+                return False
+            cells.expand(right=1)
+            area.ref = cells.coord
+            return True
+
+        widen(sheet.auto_filter)
+        for table in filter(widen, sheet.tables.values()):
+            widen(table.autoFilter)
+            number = max(column.id for column in table.tableColumns) + 1
+            table.tableColumns.append(worksheet.TableColumn(number, name=name))

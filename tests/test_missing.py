@@ -181,7 +181,7 @@ def test_callable_metrics():
     with pytest.raises(ValueError, match="rows 0 and 1"):
         linkage(X, metric=lambda x, y: nan)
     with pytest.raises(TypeError, match="through pdist"):
-        kleaders(X, 2, metric=scipy.euclidean)
+        kleaders(X, 2, metric=gap)
 
 
 @pytest.mark.parametrize("frame", [pd.DataFrame, pl.DataFrame])

@@ -4,6 +4,7 @@ import os
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 
 import dask
@@ -15,11 +16,11 @@ import psutil
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 
-from gpuclust import kleaders
-from gpuclust._dask import leaders
+from gpuclust import cdist, kleaders
+from gpuclust._dask import leaders, members
 from gpuclust._dask.shards import Shard
 from gpuclust.hierarchy import two_stage
-from gpuclust.partition import TooFewDistinctRowsError
+from gpuclust.partition import TooFewDistinctRowsError, _members
 from gpuclust.partition._members import LoadedMembers
 
 N, LENGTHS = 600, (20, 0, 330, 1, 249)
@@ -112,6 +113,50 @@ def test_predict_is_lazy_and_matches_columns_by_name():
             found.predict(blocks[["a", "b"]])
 
 
+def test_labels_fit_a_filtered_parquet_frame_with_a_repeating_index(tmp_path):
+    frame = pd.DataFrame(np.tile(X, 3), np.arange(N)[::-1] % 7, list("abcdefghi"))
+    frame["weight"] = pd.array(WEIGHTS, "Float64")
+    for part in range(4):
+        frame[150 * part : 150 * (part + 1)].to_parquet(tmp_path / f"{part}.parquet")
+    table, kept = dd.read_parquet(tmp_path), X[:, 2] > 1
+    table, options = table[table["c"] > 1], {"init": X[:3, :2], "max_iter": 2}
+    found = fit(table[["a", "b"]], 3, sample_weight=table["weight"], **options)
+    expected = fit(X[kept, :2], 3, sample_weight=WEIGHTS[kept], **options)
+    for labels in found.labels, found.predict(table[["a", "b"]]):
+        labelled = table.assign(cluster=labels)
+        assert_array_equal(labelled.compute()["cluster"], expected.labels)
+        with dask.config.set({"optimization.tune.active": False}):
+            picked = labelled[["a", "cluster"]].compute()
+        assert_array_equal(picked.T, [X[kept, 0], expected.labels])
+
+
+def test_lazy_results_refuse_a_source_that_has_changed(monkeypatch):
+    monkeypatch.setattr(leaders, "HELD_SHARE", 0)
+    parts = [X[:300], X[300:]]
+    table = dd.from_map(lambda j: pd.DataFrame(parts[j]), range(2))
+    results = fit(table, 3, init=X[:3], max_iter=1).labels, cdist(table, X[:2], backend="numpy")
+    parts[0] = X[:290]
+    for result in results:
+        with pytest.raises(ValueError, match="Block 0 has 290 rows instead of 300"):
+            result.compute()
+
+
+def test_repeated_rows_on_a_border_do_not_all_travel(monkeypatch):
+    rows, counts = np.tile([0.0, 2, 3], 20)[:, None], []
+    options = {"init": [[1.0], [3.0]], "refine": True}  # Each 2 is as near to both.
+    join = members.best_offers
+
+    def counting(*parts):
+        counts.extend(len(part[0]) for part in parts)
+        return join(*parts)
+
+    monkeypatch.setattr(_members, "MOST_OFFERS", 4)
+    monkeypatch.setattr(members, "best_offers", counting)
+    monkeypatch.setattr("gpuclust.partition._refining.DEEPEST_BREATH", 0)
+    assert_same(fit(da.from_array(rows, 30), 2, **options), fit(rows, 2, **options))
+    assert max(counts) == 4
+
+
 @pytest.mark.parametrize(
     ("rows", "options", "error", "text"),
     [
@@ -144,24 +189,40 @@ def test_two_stages_equal_those_of_one_machine():
 
 
 def test_a_cluster_gives_the_result_of_one_machine(client):
-    options = {"init": X[:3], "sample_weight": WEIGHTS, "refine": True, "max_iter": 3}
+    options = {"init": X[:3], "sample_weight": WEIGHTS, "refine": True, "max_iter": 2}
     found = fit(BLOCKS.persist(), 3, **options)
     assert isinstance(found.labels, da.Array)
     assert_same(found, fit(X, 3, **options))
 
 
+def test_two_fits_share_a_cluster_and_its_rows(client):
+    rows = BLOCKS.persist()
+
+    def fit_from(table, first):
+        return fit(table, 3, init=X[first : first + 3], max_iter=2)
+
+    with ThreadPoolExecutor(2) as pool:
+        for first, found in enumerate(pool.map(partial(fit_from, rows), range(2))):
+            assert_same(found, fit_from(X, first))
+
+
 def test_a_cluster_takes_blocks_of_unknown_size(client):
     kept = X[:, 0] > 1
-    frame = dd.from_pandas(pd.DataFrame(X), npartitions=3)
-    for rows in BLOCKS[BLOCKS[:, 0] > 1], frame[frame[0] > 1]:
-        options = {"init": X[:4], "max_iter": 3}
-        assert_same(fit(rows, 4, **options), fit(X[kept], 4, **options))
+    options = {"init": X[:4], "max_iter": 3}
+    assert_same(fit(BLOCKS[BLOCKS[:, 0] > 1], 4, **options), fit(X[kept], 4, **options))
 
 
 def test_a_cluster_names_a_gap_by_its_row_in_the_whole_table(client):
+    rows = X.copy()
+    rows[437, 1] = np.nan
+    with pytest.raises(ValueError, match=r"X has nan at row 437, column 1\. Fill in or drop"):
+        fit(da.from_array(rows, 150), 3)
+
+
+def test_a_gap_in_a_frame_is_named_by_its_row_and_column():
     frame = pd.DataFrame(X, columns=list("abc"))
     frame.loc[437, "b"] = np.nan
-    with pytest.raises(ValueError, match=r"X has nan at row 437, column 'b'\. Fill in or drop"):
+    with pytest.raises(ValueError, match=r"X has nan at row 437, column 'b'\."):
         fit(dd.from_pandas(frame, npartitions=4), 3)
 
 

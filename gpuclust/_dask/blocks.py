@@ -52,6 +52,7 @@ def sharing_cores(n_tasks: int) -> AbstractContextManager[None]:
 
 def run_at(place: Place, n_blocks: int, work: Work, *blocks: Any) -> Any:
     """Work on a block, with errors that name the rows of the whole table."""
+    require_length(place, blocks[0])
     try:
         with sharing_cores(n_blocks):
             return work(*blocks)
@@ -63,6 +64,15 @@ def run_at(place: Place, n_blocks: int, work: Work, *blocks: Any) -> Any:
             start = f", which begins at row {place.first_row}" if is_known else ""
             error.add_note(f"Rows count from the start of block {place.number}{start}.")
         raise
+
+
+def require_length(place: Place, block: Any) -> None:
+    """Otherwise every later row would silently get the label of another."""
+    if hasattr(block, "shape") and not math.isnan(place.n_rows) and block.shape[0] != place.n_rows:
+        raise ValueError(
+            f"Block {place.number} has {block.shape[0]:,} rows instead of {place.n_rows:,}. "
+            "Its source has changed, or its chunks are declared wrongly. Load the data again."
+        )
 
 
 def folded(fold: Work, *answers: Any) -> Any:
@@ -97,17 +107,19 @@ class Blocks:
                 raise ValueError("The number of columns is unknown. Call compute_chunk_sizes().")
             collection = collection.rechunk(whole_rows) if whole_rows else collection
             parts, lengths = list(collection.to_delayed().ravel()), collection.chunks[0]
+            graph, keys = dict(parts[0].dask), [part.key for part in parts]
             meta = np.zeros_like(collection._meta, shape=(0, *collection.shape[1:]))
         else:
-            parts, meta = collection.to_delayed(), collection._meta
-            lengths = [math.nan] * len(parts)
-        graph = dict(parts[0].dask)
+            # All of `optimize` but merging partitions, after which labels would not fit the frame.
+            plan = collection.expr.simplify().lower_completely().simplify().fuse()
+            graph, keys = dict(plan.__dask_graph__()), plan.__dask_keys__()
+            lengths, meta = [math.nan] * len(keys), collection._meta
         if current_client() is not None:
             from distributed import futures_of
 
             # Optimising drops these, and persisted blocks last only as long as they do.
             graph |= {future.key: future for future in futures_of(collection)}
-        return Blocks(graph, [part.key for part in parts], places_of(lengths), meta)
+        return Blocks(graph, keys, places_of(lengths), meta)
 
     @staticmethod
     def of_table(table: Any, name: str) -> Blocks:
@@ -143,10 +155,9 @@ class Blocks:
         """Cut a value for each row, from Dask or from memory, into blocks like these."""
         if not is_dask(values):
             values = da.from_array(as_array(values, name), (-1,) * np.ndim(values), name=False)
-        elif not isinstance(values, da.Array):
-            values = values.to_dask_array()
-        if math.isnan(values.size):
-            values = values.copy().compute_chunk_sizes()
+        elif not isinstance(values, da.Array) or math.isnan(values.size):
+            given, read = Blocks.of(values).measured(), partial(as_array, name=name)
+            values = given.then(read).as_array(read(given.meta))
         if values.shape != (self.n_rows,):
             raise ValueError(
                 f"{name} must have shape {(self.n_rows,)}, but has shape {values.shape}."

@@ -9,7 +9,16 @@ import dask
 import dask.array as da
 from dask.utils import parse_bytes
 
-from gpuclust._dask.blocks import Blocks, new_keys, places_of, require_backend, sharing_cores, task
+from gpuclust._dask.blocks import (
+    Blocks,
+    Place,
+    new_keys,
+    places_of,
+    require_backend,
+    require_length,
+    sharing_cores,
+    task,
+)
 from gpuclust._inputs import as_array, is_dask, is_frame, require_table_shape
 from gpuclust._measures import MetricChoice, get_metric, is_function
 from gpuclust.distance import cdist
@@ -69,19 +78,20 @@ def rows_of(table: Any, span: slice) -> Any:
 def in_pieces(blocks: Blocks, most_rows: int) -> Any:
     """A 1-D array for `blockwise`, each of whose chunks is really a first row and some rows."""
     cuts = [
-        (key, place.first_row, span)
+        (key, place, span)
         for key, place in zip(blocks.keys, blocks.places, strict=True)
         for span in spans(place.n_rows, most_rows)
-    ] or [(blocks.keys[0], 0, slice(0, 0))]
+    ] or [(blocks.keys[0], blocks.places[0], slice(0, 0))]
     graph, keys = dict(blocks.graph), new_keys(piece, len(cuts))
-    for key, (source, first_row, span) in zip(keys, cuts, strict=True):
-        graph[key] = task(key, partial(piece, first_row, span), source)
+    for key, (source, place, span) in zip(keys, cuts, strict=True):
+        graph[key] = task(key, partial(piece, place, span), source)
     lengths = tuple(span.stop - span.start for _, _, span in cuts)
     return da.Array(graph, keys[0][0], (lengths,), dtype=float)
 
 
-def piece(first_row: int, span: slice, block: Any) -> tuple[int, Any]:
-    return first_row + span.start, rows_of(block, span)
+def piece(place: Place, span: slice, block: Any) -> tuple[int, Any]:
+    require_length(place, block)
+    return place.first_row + span.start, rows_of(block, span)
 
 
 def tile(measure: Callable[..., Any], n_tiles: int, a: tuple[int, Any], b: tuple[int, Any]) -> Any:

@@ -12,7 +12,7 @@ from gpuclust._dask.blocks import Blocks, Work, add
 from gpuclust._dask.shards import Reading, Shard
 from gpuclust._inputs import like_input
 from gpuclust.partition._centres import Means, Space, fit_grids, size_range
-from gpuclust.partition._members import LoadedMembers, Offers
+from gpuclust.partition._members import LoadedMembers, Offers, best_offers
 from gpuclust.partition._seeding import TooFewDistinctRowsError, farthest_rows, row_at_share
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.backend import ArrayBackend
@@ -109,10 +109,6 @@ class BlockedMembers:
     def total(self, question: Work) -> Any:
         return self.shards.combine(add, self.asking(question))
 
-    def joined(self, question: Work) -> list[HostArray]:
-        answers = self.shards.gather(self.asking(question))
-        return [np.concatenate(parts) for parts in zip(*answers, strict=True)]
-
     def restart(self, k: int) -> None:
         self.n_starts += 1
         self.sizes, nothing = np.zeros(k, np.int64), np.empty((0, self.n_columns))
@@ -132,7 +128,8 @@ class BlockedMembers:
         return self.shards.then(partial(beside_rows, self.asking(LoadedMembers.labels)))
 
     def farthest_points(self) -> HostArray:
-        distances, labels, points = self.joined(partial(strays, self.sizes))
+        answers = self.shards.gather(self.asking(partial(strays, self.sizes)))
+        distances, labels, points = map(np.concatenate, zip(*answers, strict=True))
         return points[farthest_rows(distances, labels, self.sizes)]
 
     def criterion(self) -> float:
@@ -165,9 +162,10 @@ class BlockedMembers:
 
     def offers(self, masses: HostArray, factors: HostArray) -> Offers:
         """The few rows that lie on a border come here, where their moves are tried out."""
-        points, weights, sources, targets, *rest = self.joined(partial(movers, masses, factors))
+        found = self.shards.combine(best_offers, self.asking(partial(movers, masses, factors)))
+        gains, detours, sources, targets, points, weights = found
         self.centres.space = self.space_of(points, weights)
-        return Offers(Moves(np.arange(len(points)), sources, targets), *rest)
+        return Offers(Moves(np.arange(len(points)), sources, targets), gains, detours)
 
 
 def beside_rows(work: Work, shard: Shard) -> Array:
@@ -193,7 +191,7 @@ def strays(sizes: HostArray, members: LoadedMembers) -> tuple[HostArray, ...]:
 
 def movers(masses: HostArray, factors: HostArray, members: LoadedMembers) -> tuple[HostArray, ...]:
     (rows, sources, targets), gains, detours = members.offers(masses, factors)
-    return members.points(rows), members.space.weights[rows], sources, targets, gains, detours
+    return gains, detours, sources, targets, members.points(rows), members.space.weights[rows]
 
 
 def block_at_share(totals: HostArray, share: Any) -> tuple[Any, Any]:

@@ -5,7 +5,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from gpuclust.partition._centres import Means, Medians, Space
-from gpuclust.partition._seeding import ROUNDING, farthest_rows, row_at_share
+from gpuclust.partition._seeding import ROUNDING, descending, farthest_rows, row_at_share
 from gpuclust_kernels.aliases import Array, HostArray
 from gpuclust_kernels.array_backend.leaders.assignment import Rivals, as_rows
 from gpuclust_kernels.array_backend.leaders.sums import Moves
@@ -13,6 +13,9 @@ from gpuclust_kernels.arrays import spans, to_host
 from gpuclust_kernels.formulas.leaders import joining_cost
 
 ROWS_PER_PART = 1 << 15
+
+MOST_OFFERS = 1 << 16
+"""Few rows lie on a border, unless they repeat. Over blocks, each offer is a row that travels."""
 
 
 class Offers(NamedTuple):
@@ -162,6 +165,13 @@ class LoadedMembers:
                 gains = stay - joining_cost(np, there, weight, masses[target])
             (pays,) = ((gains > ROUNDING * stay) & (masses[source] > weight)).nonzero()
             detours = weight[pays] * (there[pays] - here[pays])
-            found.append((pays + span.start, gains[pays], detours))
-        rows, gains, detours = map(np.concatenate, zip(*found, strict=True))
+            found.append((gains[pays], pays + span.start, detours))
+        gains, rows, detours = best_offers(*found)
         return Offers(Moves(rows, labels[rows], targets[rows]), gains, detours)
+
+
+def best_offers(*parts: tuple[HostArray, ...]) -> tuple[HostArray, ...]:
+    """Join gains and what goes with each, and keep the greatest in their order."""
+    columns = [np.concatenate(column) for column in zip(*parts, strict=True)]
+    kept = np.sort(descending(columns[0])[:MOST_OFFERS])
+    return tuple(column[kept] for column in columns)

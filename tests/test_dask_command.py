@@ -3,6 +3,7 @@
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -10,14 +11,18 @@ from contextlib import nullcontext
 from pathlib import Path
 
 import dask
+import dask.dataframe as dd
 import numpy as np
 import pandas as pd
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
+from distributed import Client, LocalCluster
 from sklearn.metrics import adjusted_rand_score
 
 from gpuclust._dask import parquet
+from gpuclust._dask.study import Study
 from gpuclust.cli import folder, main
 
 N, GAPS = 300, [3, 140, 141]
@@ -76,14 +81,84 @@ def assert_labelled():
     assert (found["cluster"][~is_gap] == KINDS[~is_gap]).all()  # From the largest down.
 
 
-def test_a_running_cluster_labels_every_row_and_is_left_running(dask_cluster, capsys):
-    assert main(words("--no-refine", "--json", "--scheduler", dask_cluster.scheduler.address)) == 0
+@pytest.fixture
+def running():
+    """A cluster within this process, whose worker has no libraries left to load."""
+    where = {"host": "127.0.0.1", "protocol": "tcp", "dashboard_address": None}
+    no_pages = {"dashboard": False, "dashboard_address": "127.0.0.1:0"}
+    with LocalCluster(
+        n_workers=1, processes=False, memory_limit=0, scheduler_kwargs=no_pages, **where
+    ) as cluster:
+        yield cluster
+
+
+def test_a_running_cluster_labels_every_row_and_is_left_running(running, capsys):
+    assert main(words("--no-refine", "--json", "--scheduler", running.scheduler_address)) == 0
     assert_labelled()
     found = json.loads(capsys.readouterr().out)
     assert found["left_out"] == {"ticket": "identifier", "tags": "nested"}
     assert sum(each["size"] for each in found["clusters"]) == N - len(GAPS)
     assert found["profile"][0]["overall"] == pytest.approx(TABLE["mass"].mean())
-    assert dask_cluster.submit(abs, -1).result() == 1
+    with Client(running) as client:
+        assert client.submit(abs, -1).result() == 1
+
+
+def test_a_scheduler_that_does_not_answer_is_one_line(monkeypatch, capsys):
+    monkeypatch.setattr("gpuclust._dask.cluster.FIRST_ANSWER_SECONDS", 0.2)
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        port = server.getsockname()[1]
+    assert main(words("--scheduler", f"tcp://127.0.0.1:{port}")) == 2
+    (line,) = capsys.readouterr().err.splitlines()
+    assert "No Dask scheduler answers" in line
+
+
+def test_work_that_the_scheduler_drops_is_one_line(running, monkeypatch, capsys):
+    def dropped(study):
+        future = Client.current().submit(abs, -1, resources={"absent": 1})
+        future.cancel()
+        future.result()
+
+    monkeypatch.setattr(Study, "find_labels", dropped)
+    assert main(words("--scheduler", running.scheduler_address)) == 2
+    assert "was lost or restarted" in capsys.readouterr().err
+
+
+def test_pandas_and_dask_each_read_many_labels_in_the_order_of_the_input():
+    Path("many").mkdir(), Path("out").mkdir()
+    for part in range(130):  # More than a byte can number.
+        pq.write_table(pa.table({"ticket": [part]}), f"many/part.{part}.parquet")
+    pieces = parquet.Folder.open(Path("many")).pieces
+    for name, piece in zip(parquet.label_names(pieces), pieces, strict=True):
+        parquet.write_labels(Path("out", name), piece, piece.read(["ticket"]), np.zeros(1, int))
+    for read in pd.read_parquet, lambda path: dd.read_parquet(path, ["ticket"]).compute():
+        assert read("out")["ticket"].tolist() == read("many")["ticket"].tolist()
+
+
+def test_linked_folders_are_read_but_never_twice(cluster):
+    Path("in/year=2").rename("elsewhere")
+    Path("in/year=2").symlink_to("../elsewhere")
+    assert cluster()[0] == 0
+    assert_labelled()
+    Path("in/loop").symlink_to(".")
+    assert "are one folder" in cluster()[2]
+
+
+def test_a_column_without_a_type_in_the_first_file_is_still_clustered_on(cluster):
+    TABLE[:5].assign(mass=None).to_parquet("in/0.parquet")
+    assert "2 columns: mass, length" in cluster()[1]  # Nor do five rows hide that tickets count.
+    assert pd.read_parquet("out")["cluster"][:5].isna().all()
+
+
+def test_a_file_that_changes_in_mid_run_gets_no_labels(cluster, monkeypatch):
+    write = Study.write
+
+    def reverse_first(*arguments):
+        TABLE[:140][::-1].to_parquet("in/a.parquet", index=False, row_group_size=50)
+        write(*arguments)
+
+    monkeypatch.setattr(Study, "write", reverse_first)
+    assert "a.parquet changed while" in cluster()[2]
+    assert listing() == ["in"]
 
 
 def test_the_summary_says_what_was_done(cluster):
@@ -170,9 +245,8 @@ def start(*options):
     command = [sys.executable, "-m", "gpuclust", *words(*options)]
     paths = os.pathsep.join(str(Path(__file__).parents[1] / path) for path in ("", "kernels"))
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
-    return psutil.Popen(
-        command, env=os.environ | {"PYTHONPATH": paths}, start_new_session=True, **pipes
-    )
+    env = os.environ | {"PYTHONPATH": paths, "OMP_NUM_THREADS": "1"}  # One worker starts sooner.
+    return psutil.Popen(command, env=env, start_new_session=True, **pipes)
 
 
 def running_workers(process):

@@ -5,6 +5,7 @@ import os
 import signal
 import time
 from collections.abc import Iterator
+from concurrent.futures import CancelledError
 from contextlib import contextmanager
 from importlib.util import find_spec
 from multiprocessing import active_children
@@ -20,6 +21,7 @@ from gpuclust_kernels.memory import free_host_memory
 LOOPBACK = "127.0.0.1"
 SERVERS = "scheduler", "worker"
 PATIENCE_SECONDS = 10
+FIRST_ANSWER_SECONDS = 3
 
 
 @contextmanager
@@ -64,12 +66,13 @@ def spawn_workers(cluster: Any, n_workers: int) -> None:
 def remote_client(address: str) -> Iterator[Any]:
     """Join a running cluster, and leave it running."""
     try:
-        client = Client(address, timeout=PATIENCE_SECONDS)
+        # A client keeps its timeout for all later connections, which may meet a busy scheduler.
+        Client(address, timeout=FIRST_ANSWER_SECONDS).close()
     except (OSError, ValueError):
         raise ValueError(
             f"No Dask scheduler answers at {address!r}. Give an address such as tcp://HOST:8786."
         ) from None
-    with client:
+    with Client(address) as client:
         try:
             client.wait_for_workers(1, timeout=6 * PATIENCE_SECONDS)
         except TimeoutError:
@@ -77,4 +80,7 @@ def remote_client(address: str) -> Iterator[Any]:
         found = [client.run_on_scheduler(find_spec, "gpuclust")]
         if not all(found + list(client.run(find_spec, "gpuclust").values())):
             raise ValueError(f"Install gpuclust on the scheduler at {address} and on its workers.")
-        yield client
+        try:
+            yield client
+        except CancelledError:
+            raise ConnectionError(f"The scheduler at {address} was lost or restarted.") from None

@@ -20,6 +20,7 @@ from gpuclust_kernels.aliases import HostArray
 SUFFIXES = ".parquet", ".pq"
 CELLS_PER_PIECE = 1 << 22
 SAMPLED_PIECES, SAMPLE_CELLS = 16, 1 << 19
+LONGEST_NAME = 230
 
 LABEL_COLUMNS = "file", "row", "cluster"
 LABELS_MARK = {b"gpuclust": b"labels"}
@@ -84,21 +85,24 @@ def as_frame(table: Any) -> Any:
 
 @dataclass(frozen=True)
 class Folder:
-    """`schema` is that of the first file. All files have its columns."""
+    """All files have the columns of `schema`. `stamps` tells whether any has changed since."""
 
     pieces: list[Piece]
     schema: Any
+    stamps: dict[Path, tuple[int, int]]
 
     @staticmethod
     def open(root: Path) -> "Folder":
         pieces: list[Piece] = []
         schema: Any = None
-        for path in parquet_files(root):
+        stamps = {path: stamp(path) for path in sorted(parquet_files(root, {}))}
+        for path in stamps:
             with opened(path) as file:
                 found, facts = file.schema_arrow, file.metadata
                 sizes = [facts.row_group(index).num_rows for index in range(facts.num_row_groups)]
             if not any(sizes):
                 continue
+            found = plain(found.empty_table()).schema
             schema = schema or found
             if len(set(found.names)) < len(found.names):
                 raise ValueError(f"{path} has several columns of one name. Rename them.")
@@ -106,11 +110,23 @@ class Folder:
                 raise ValueError(
                     f"{path} and {pieces[0].path} differ in the columns {listed(odd)}."
                 )
+            # A column with nothing but gaps in one file may have no type there.
+            schema = pa.schema(found.field(f.name) if f.type == pa.null() else f for f in schema)
             name = path.relative_to(root).as_posix()
             pieces += in_pieces(path.absolute(), name, sizes, CELLS_PER_PIECE // len(found))
         if not pieces:
             raise ValueError(f"{root} has no rows in files that end with {' or '.join(SUFFIXES)}.")
-        return Folder(pieces, schema)
+        return Folder(pieces, schema, stamps)
+
+    @contextmanager
+    def unchanged(self) -> Iterator[None]:
+        """Fail if a file has changed by the end, which would also explain any other error."""
+        try:
+            yield
+        finally:
+            for path, known in self.stamps.items():
+                if stamp(path) != known:
+                    raise ValueError(f"{path} changed while it was being clustered. Run again.")
 
     @property
     def n_rows(self) -> int:
@@ -125,18 +141,32 @@ class Folder:
         """The first rows of pieces from all over the folder."""
         chosen = np.unique(np.linspace(0, len(self.pieces) - 1, SAMPLED_PIECES).astype(int))
         n_rows = max(SAMPLE_CELLS // (len(chosen) * len(self.schema)), 32)
-        return [self.pieces[index].head(n_rows).select(self.schema.names) for index in chosen]
+        return [self.typed(self.pieces[index].head(n_rows)) for index in chosen]
+
+    def typed(self, table: Any) -> Any:
+        columns = [
+            table[f.name].cast(f.type) if table[f.name].type == pa.null() else table[f.name]
+            for f in self.schema
+        ]
+        return pa.table(columns, self.schema.names)
 
 
-def parquet_files(root: Path) -> list[Path]:
-    """Names that begin with a dot or an underscore are hidden, as in Spark and Arrow."""
-    return [
-        path
-        for path in sorted(root.rglob("*"))
-        if path.suffix.lower() in SUFFIXES
-        and not path.is_dir()
-        and not any(part.startswith((".", "_")) for part in path.relative_to(root).parts)
-    ]
+def stamp(path: Path) -> tuple[int, int]:
+    facts = path.stat()
+    return facts.st_size, facts.st_mtime_ns
+
+
+def parquet_files(folder: Path, seen: dict[Path, Path]) -> Iterator[Path]:
+    """Unlike `rglob`, this does not pass over linked or unreadable folders."""
+    if (first := seen.setdefault(folder.resolve(), folder)) != folder:
+        raise ValueError(f"{folder} and {first} are one folder. Remove the link.")
+    for path in folder.iterdir():
+        if path.name.startswith((".", "_")):  # Hidden, as in Spark and Arrow.
+            continue
+        if path.is_dir():
+            yield from parquet_files(path, seen)
+        elif path.suffix.lower() in SUFFIXES:
+            yield path
 
 
 def in_pieces(path: Path, name: str, sizes: list[int], rows_per_piece: int) -> Iterator[Piece]:
@@ -146,9 +176,17 @@ def in_pieces(path: Path, name: str, sizes: list[int], rows_per_piece: int) -> I
         yield Piece(path, name, groups, starts[groups[0]], sum(sizes[group] for group in groups))
 
 
+def label_names(pieces: Sequence[Piece]) -> list[str]:
+    """Names that sort as the input's do, both for pandas and for Dask, which puts 9 before 10."""
+    names = [piece.name.replace("/", ".") for piece in pieces]
+    if max(len(os.fsencode(name)) for name in names) > LONGEST_NAME:
+        names = ["labels"] * len(pieces)
+    return [f"{name}.{i:0{len(str(len(names)))}}.parquet" for i, name in enumerate(names)]
+
+
 def write_labels(path: Path, piece: Piece, carried: Any, labels: HostArray) -> None:
     """Negative labels become nulls. `carried` holds columns of the piece to copy."""
-    files = pa.DictionaryArray.from_arrays(np.zeros(piece.n_rows, np.int8), [piece.name])
+    files = pa.DictionaryArray.from_arrays(np.zeros(piece.n_rows, np.int32), [piece.name])
     rows = piece.first_row + np.arange(piece.n_rows)
     cells = files, rows, *carried.columns, pa.array(labels, mask=labels < 0)
     names = *LABEL_COLUMNS[:2], *carried.column_names, LABEL_COLUMNS[2]

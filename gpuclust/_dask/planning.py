@@ -84,15 +84,16 @@ class Plan:
 
 def plan_columns(folder: Folder, options: Options, log: Log) -> Plan:
     """Choose as for a file, but cluster only on columns that are stored as numbers."""
-    kinds = {field.name: field.type for field in parquet.plain(folder.schema.empty_table()).schema}
+    kinds = {field.name: field.type for field in folder.schema}
     nested = {name: "nested" for name, kind in kinds.items() if pa.types.is_nested(kind)}
     frames = [parquet.as_frame(sample) for sample in folder.samples()]
     sample = pd.concat(frames, ignore_index=True).assign(**dict.fromkeys(nested, np.nan))
     sheet = replace(read_sheet(sample), locate=lambda row: "a sample of the rows")
     named = [sheet.find(name) for name in options.columns]
     free = set(kinds) - set(map(sheet.find, (*named, *options.ignore, *options.describe)))
+    longest = max(frames, key=len)
     numbering = [
-        n for n in kinds if n in free and (n in folder.index_names or counts_rows(frames[0][n]))
+        n for n in kinds if n in free and (n in folder.index_names or counts_rows(longest[n]))
     ]
     asked = replace(options, ignore=(*options.ignore, *numbering), metric="euclidean")
     roles = choose_columns(sheet, asked, log)

@@ -94,13 +94,12 @@ class Study:
 
     def describe(self, labels: Any) -> Profile:
         names = self.plan.used + self.plan.described
-        meta = parquet.as_frame(parquet.plain(self.folder.schema.empty_table().select(names)))
+        meta = parquet.as_frame(self.folder.schema.empty_table().select(names))
         frames = replace(self.pieces.then(self.plan.read_frame), meta=meta)
         return profile_blocks(frames, labels)
 
     def write(self, labels: Any, draft: Path) -> None:
-        digits = len(str(len(self.folder.pieces)))
-        paths = [draft / f"labels-{i:0{digits}}.parquet" for i in range(len(self.folder.pieces))]
+        paths = [draft / name for name in parquet.label_names(self.folder.pieces)]
         self.pieces.gather([partial(self.plan.write, path) for path in paths], Blocks.of(labels))
         if not all(path.exists() for path in paths):
             raise ValueError(f"The workers do not share {draft.parent} with this machine.")

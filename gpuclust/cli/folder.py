@@ -59,11 +59,12 @@ def run(arguments: argparse.Namespace, options: Options, for_files: Sequence[str
     try:
         with connect(arguments.scheduler, len(folder.pieces)), warnings.catch_warnings():
             warnings.filterwarnings("ignore", "Constant columns")  # The profile shows them.
-            study = Study(folder, plan, options, log)
-            labels = study.find_labels()
-            profile = study.describe(labels)
+            with folder.unchanged():
+                study = Study(folder, plan, options, log)
+                labels = study.find_labels()
+                profile = study.describe(labels)
             if output:
-                with parquet.replacing_folder(output, root) as draft:
+                with parquet.replacing_folder(output, root) as draft, folder.unchanged():
                     study.write(labels, draft)
     except KilledWorker:
         raise MemoryError(

@@ -178,7 +178,7 @@ def kleaders(
     if table.shape[0] == 0:
         raise ValueError("X has no rows, so there is nothing to cluster.")
     k, weights = as_count(n_clusters, "n_clusters", n), as_sample_weight(sample_weight, n)
-    pairs = n * k if rule else n * max(k, n // 8)
+    pairs = n * (k + 8) if rule else n * max(k, n // 8)  # Sums cost about 8 leaders.
     seconds = n_init * (60 if effort.refine else 20) * numpy_seconds(pairs, width)
     engine = _methods.backend_for(backend, table, seconds)
 

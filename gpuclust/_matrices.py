@@ -28,7 +28,10 @@ def rows_of_condensed(length: int) -> int:
 
 
 def as_matrix(D: Array) -> Matrix:
-    """Read condensed or square distances in place. They must be finite and not negative."""
+    """Read condensed or square distances in place. They must be finite and not negative.
+
+    `1 - similarity` can fall just below 0 for equal rows. Such cells become 0, in a copy.
+    """
     xp = namespace_of(D)
     if D.ndim == 1:
         matrix = Matrix(D, condensed_starts(rows_of_condensed(D.shape[0])))
@@ -47,22 +50,29 @@ def as_matrix(D: Array) -> Matrix:
     tasks = spans(matrix.values.shape[0], max(32 * CELLS_PER_CHECK, step))
     # Other threads would not be on the caller's CUDA stream.
     verdicts = run_tasks(is_sound, tasks) if xp is np else map(is_sound, tasks)
-    for span, sound in zip(tasks, verdicts, strict=True):
-        if not sound:
-            refuse_bad_distance(matrix, span, is_square=D.ndim == 2)
+    suspects = (span for span, sound in zip(tasks, verdicts, strict=True) if not sound)
+    n_below = sum(count_below_zero(matrix, span, is_square=D.ndim == 2) for span in suspects)
     if D.ndim == 2:
         require_distance_shape(D)
-    return matrix
+    return Matrix(xp.clip(matrix.values, 0.0, None), matrix.starts) if n_below else matrix
 
 
-def refuse_bad_distance(matrix: Matrix, span: slice, is_square: bool) -> None:
-    """A finite diagonal is left to `require_distance_shape`, as rounding may put it below 0."""
+def rounding_of(D: Array) -> float:
+    """The share of the largest distance by which rounding may have moved any other."""
+    xp = namespace_of(D)
+    is_float = xp.isdtype(D.dtype, "real floating")
+    return min(256 * float(xp.finfo(D.dtype).eps), 1e-3) if is_float else 0.0
+
+
+def count_below_zero(matrix: Matrix, span: slice, is_square: bool) -> int:
+    """Refuse all but rounding. A finite diagonal is left to `require_distance_shape`."""
     values = to_host(matrix.values[span])
-    is_bad = values < 0
+    is_finite, is_below = np.isfinite(values), values < 0
     if is_square:
         step = len(matrix) + 1
-        is_bad[-span.start % step :: step] = False
-    is_bad |= ~np.isfinite(values)
+        is_below[-span.start % step :: step] = False
+    lowest = -rounding_of(values) * values.max(initial=0, where=is_finite)
+    is_bad = ~is_finite | (is_below & (values < lowest))
     if is_bad.any():
         index = span.start + int(is_bad.argmax())
         first_cells = matrix.starts + (0 if is_square else np.arange(1, len(matrix) + 1))
@@ -71,6 +81,7 @@ def refuse_bad_distance(matrix: Matrix, span: slice, is_square: bool) -> None:
             f"Distances must be finite and at least 0, but that between rows {row} and "
             f"{index - matrix.starts[row]} is {float(matrix.values[index])}."
         )
+    return int(np.count_nonzero(is_below))
 
 
 def require_square(D: Array) -> None:
@@ -96,8 +107,7 @@ def require_distance_shape(D: Array) -> None:
 def first_misshapen_cell(D: Array) -> tuple[int, int] | None:
     """Find a cell that breaks symmetry or the zero diagonal by more than rounding does."""
     xp, n = namespace_of(D), D.shape[0]
-    is_float = xp.isdtype(D.dtype, "real floating")
-    tolerance = min(256 * float(xp.finfo(D.dtype).eps), 1e-3) if is_float else 0.0
+    tolerance = rounding_of(D)
     side = SIDE_PER_CHECK * (GPU_SCALE if on_gpu(D) else 1)
     for rows in spans(n, side):
         for columns in spans(n, side, rows.start):
@@ -106,7 +116,7 @@ def first_misshapen_cell(D: Array) -> tuple[int, int] | None:
                 diagonal: Any = xp.eye(upper.shape[0], dtype=xp.bool, device=upper.device)
                 lower = xp.where(diagonal, xp.zeros_like(lower), lower)
             differs = upper != lower
-            if is_float and xp.any(differs):
+            if tolerance and xp.any(differs):
                 row = D[rows.start, :]  # A whole row, as a tile may hold nothing but rounding.
                 scale = xp.max(xp.where(xp.isfinite(row), xp.abs(row), 0.0))
                 with np.errstate(invalid="ignore"):
@@ -122,4 +132,6 @@ def looks_like_distances(X: Array) -> bool:
     xp, n = namespace_of(X), X.shape[0]
     if n < 3 or X.shape[1] != n:
         return False
-    return first_misshapen_cell(X) is None and bool(xp.min(X) > -1e-12 and xp.max(X) > 0)
+    if first_misshapen_cell(X) is not None:
+        return False
+    return float(xp.min(X)) >= -rounding_of(X) * (largest := float(xp.max(X))) and largest > 0

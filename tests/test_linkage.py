@@ -259,3 +259,17 @@ def test_progress_is_reported_to_a_function(backend):
     shares = [done / total for done, total in reports]
     assert shares == sorted(shares)
     assert shares[-1] == 1
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_distances_that_rounding_left_below_zero_count_as_zero(backend, dtype):
+    below = -np.finfo(dtype).eps
+    D = np.array([[below, below, 1], [below, 0, 1], [1, 1, 0]], dtype)
+    for y in D, D[np.triu_indices(3, 1)]:
+        Z = linkage(y, "average", "precomputed", backend=backend)
+        assert Z.tolist() == [[0, 1, 0, 2], [2, 3, 1, 3]]
+    assert D[0, 1] == below
+    with pytest.raises(ValueError, match="looks like a square distance matrix"):
+        linkage(D, backend=backend)
+    with pytest.raises(ValueError, match=r"between rows 0 and 1 is -0\.25"):
+        linkage(np.array([-0.25, 1, 1], dtype), backend=backend)

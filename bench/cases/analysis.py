@@ -2,6 +2,7 @@
 
 import contextlib
 import io
+import os
 import sys
 import tempfile
 from pathlib import Path
@@ -40,16 +41,20 @@ def command(source, folder):
     return ["cluster", source, "-o", f"{folder}/out.csv", "--report", f"{folder}/out.html"]
 
 
+def run_python(subprocess, *words):
+    """Let Python keep a checkout's bytecode, as pip does for the packages that it installs."""
+    settings = os.environ | {"PYTHONDONTWRITEBYTECODE": ""}
+    subprocess.run([sys.executable, *words], check=True, capture_output=True, env=settings)
+
+
 @on_file
 def our_process(subprocess, source, folder):
-    words = [sys.executable, "-m", "gpuclust", *command(source, folder)]
-    subprocess.run(words, check=True, capture_output=True)
+    run_python(subprocess, "-m", "gpuclust", *command(source, folder))
 
 
 @on_file
 def peer_process(subprocess, source, folder):
-    words = [sys.executable, PEER_SCRIPT, source, f"{folder}/tree.png"]
-    subprocess.run(words, check=True, capture_output=True)
+    run_python(subprocess, PEER_SCRIPT, source, f"{folder}/tree.png")
 
 
 @on_file

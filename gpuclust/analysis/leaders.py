@@ -46,7 +46,7 @@ def settle(space: Space, labels: HostArray) -> HostArray:
         while not (sizes := np.bincount(moved, minlength=k)).all():
             stays = np.isin(labels, np.flatnonzero(sizes == 0))
             moved[stays] = labels[stays]
-        if np.array_equal(moved, labels):
+        if (moved == labels).all():
             break
         labels = moved
     return labels
@@ -66,42 +66,45 @@ class Means:
 
 
 class EuclideanSpace:
-    """Rows as offsets from their middle, where matrix products lose few digits."""
+    """Rows as offsets from their middle, where matrix products lose few digits.
+
+    `terms` holds the offsets, and then a 1 for each cell that is seen, or just one for a row if
+    all are. So one product gives both sums and counts, and one compares rows with means.
+    """
 
     def __init__(self, values: HostArray, origin: HostArray | None = None) -> None:
         gaps = np.isnan(values)
         if origin is None:
             origin = np.median(np.where(gaps, np.fmin.reduce(values), values), axis=0)
         self.origin = np.nan_to_num(origin)
-        self.offsets = np.where(gaps, 0.0, values - self.origin)
-        self.seen = (~gaps).astype(np.float64) if gaps.any() else None
+        self.width, self.is_complete = values.shape[1], not gaps.any()
+        seen = ~gaps[:, :1] if self.is_complete else ~gaps
+        self.terms = np.hstack([np.where(gaps, 0.0, values - self.origin), seen])
 
     def follow(self, totals: HostArray, before: HostArray, after: HostArray) -> HostArray:
         """Update the clusters' sums and counts by the rows that moved, and give the means."""
-        sums, counts = totals
-        moved, clusters = np.flatnonzero(before != after), np.arange(len(sums))[:, None]
-        for band in bands(len(moved), sums):
+        (moved,), clusters = (before != after).nonzero(), np.arange(len(totals))[:, None]
+        for band in bands(len(moved), totals):
             rows = moved[band]
             signs = np.subtract(after[rows] == clusters, before[rows] == clusters, dtype=np.float64)
-            sums += signs @ self.offsets[rows]
-            counts += signs.sum(axis=1)[:, None] if self.seen is None else signs @ self.seen[rows]
-        return sums / np.maximum(counts, 1)
+            totals += signs @ self.terms.take(rows, axis=0)
+        return totals[:, : self.width] / np.maximum(totals[:, self.width :], 1)
 
     def leaders(self, labels: HostArray, k: int) -> Means:
-        totals = np.zeros((2, k, self.offsets.shape[1]))
+        totals = np.zeros((k, self.terms.shape[1]))
         return Means(self.origin, self.follow(totals, np.full(len(labels), -1), labels))
 
     def nearest(self, means: HostArray) -> HostArray:
-        labels, columns = np.empty(len(self.offsets), np.int64), np.ascontiguousarray(means.T)
-        squares = 0.5 * columns**2
-        for band in bands(len(labels), means):
-            gains = self.offsets[band] @ columns
-            gains -= squares.sum(axis=0) if self.seen is None else self.seen[band] @ squares
-            labels[band] = gains.argmax(axis=1)
+        labels = np.empty(len(self.terms), np.int64)
+        squares = -0.5 * means * means
+        squares = squares.sum(axis=1, keepdims=True) if self.is_complete else squares
+        factors = np.concatenate([means.T, squares.T])
+        for band in bands(len(labels), factors):
+            (self.terms[band] @ factors).argmax(axis=1, out=labels[band])
         return labels
 
     def descent(self, k: int) -> Callable[[HostArray], HostArray]:
-        totals, counted = np.zeros((2, k, self.offsets.shape[1])), np.full(len(self.offsets), -1)
+        totals, counted = np.zeros((k, self.terms.shape[1])), np.full(len(self.terms), -1)
 
         def step(labels: HostArray) -> HostArray:
             means = self.follow(totals, counted, labels)

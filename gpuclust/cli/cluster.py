@@ -5,6 +5,8 @@ import json
 import sys
 from pathlib import Path
 
+from threadpoolctl import threadpool_limits
+
 from gpuclust._text import printable
 from gpuclust.analysis.options import shell_words
 from gpuclust.analysis.pipeline import run_analysis
@@ -16,6 +18,9 @@ from gpuclust.cli.analysis_options import (
 )
 from gpuclust.cli.reading_options import READING_OPTIONS, add_reading_options, read_from
 from gpuclust.tables import require_writable
+
+FEW_CELLS = 500_000
+"""BLAS threads gain nothing on so few, and stall whenever another program holds a core."""
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,7 +46,8 @@ def run(arguments: argparse.Namespace) -> int:
     table = read_from(arguments)
     if output:
         table.check_output(output)
-    analysis = run_analysis(table, options, reading=reading_words(arguments))
+    with threadpool_limits(1 if table.frame.size <= FEW_CELLS else None, "blas"):
+        analysis = run_analysis(table, options, reading=reading_words(arguments))
     written, losses = [], []
     if output:
         losses = table.write(output, analysis.labels)

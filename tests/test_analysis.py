@@ -216,7 +216,8 @@ def test_says_when_the_clusters_merely_repeat_columns():
     table = pd.DataFrame(rng.normal(size=(120, 3)), columns=list("xyz"))
     table = table.assign(owner=rng.choice(["y", "n"], 120), urban=rng.random(120) < 0.5)
     assert "merely repeat 'owner' and 'urban'" in str(analyze(table, 4).warnings)
-    assert "merely repeat 'urban'," in str(analyze(table, 2, describe="owner").warnings)
+    found = analyze(table, 2, describe="owner", metric="gower")
+    assert "merely repeat 'urban'," in str(found.warnings)
     apart = table[list("xyz")].assign(x=table.x + 50 * table.urban)
     assert "merely repeat 'x'," in str(analyze(apart, 2, scale="none").warnings)
 
@@ -337,3 +338,98 @@ def test_tiny_tables(rows, k, expected):
 def test_errors_say_what_to_do(options, message):
     with pytest.raises(ValueError, match=message):
         analyze(survey(), **options)
+
+
+@pytest.mark.parametrize("k", [2, 3, 8])
+def test_a_yes_no_column_counts_as_its_numbers_would(k):
+    table, truth = blobs(24 * k, k, spread=0.5)
+    flags = np.random.default_rng(1).integers(2, size=len(table))
+    found = analyze(table.assign(member=np.array(["no", "yes"])[flags]))
+    assert same(found.labels, truth)
+    assert_array_equal(found.values, analyze(table.assign(member=flags), k).values)
+    assert_array_equal(found.predict(table.assign(member="unheard of")), found.labels)
+
+
+def test_says_when_an_unrelated_column_halves_the_clusters():
+    table = blobs(120, 3, spread=0.2)[0].assign(member=np.arange(120) % 2)
+    assert "split by 'member', which the numbers hardly follow" in str(analyze(table, 6).warnings)
+    assert analyze(table, 3).warnings == []
+
+
+def test_advice_keeps_what_is_described_and_leads_to_the_numbers():
+    advice = "describe=['species', 'island', 'sex']"
+    assert advice in analyze(PENGUINS, 3).warnings[0]
+    assert advice in str(analyze(PENGUINS, 8, describe="species").warnings)
+
+
+def test_a_long_tail_is_no_cluster_but_a_small_far_group_is():
+    noise = np.random.default_rng(0).normal(size=(200, 2))
+    assert analyze(np.exp(noise)).has_structure is False
+    found = analyze(noise + 7 * (np.arange(200) < 20)[:, None])
+    assert (found.has_structure, found.sizes.tolist()) == (True, [180, 20])
+
+
+@pytest.mark.parametrize("options", [{"n_clusters": 30}, {"threshold": 0.3}])
+def test_the_users_own_count_is_scored(options):
+    found = gpuclust.analyze(blobs(180, 30, spread=0.1)[0], **options)
+    assert found.n_clusters == found.suggested == 30
+
+
+def test_rows_go_by_their_names():
+    table, truth = blobs(12, 2)
+    names = np.array([f"town\x1b{letter}" for letter in "abcdefghijkl"], object)
+    D = pd.DataFrame(squareform(pdist(table)), columns=names)
+    for found in (
+        analyze(table.assign(town=names), 2),
+        analyze(table.set_index(names), 2),
+        analyze(D, 2, metric="precomputed"),
+    ):
+        assert_array_equal(found.row_names, names)
+        typical = names[found.profile.typical_rows[0]]
+        assert found.to_dict()["clusters"][0]["typical_name"] == typical
+        assert f"0  town\\x1b{typical[-1]}, town" in str(found)
+    assert analyze(table.assign(town=names), 2, ignore="town").row_names is None
+    assert_array_equal(found.predict(D[names[::-1]]), found.labels)
+    assert same(found.labels, truth)
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_a_column_of_lists_can_be_ignored(library):
+    table = library.DataFrame({"x": [1.0, 2, 8, 9], "tags": [[1], [2], [1, 2], [3]]})
+    for options in {"ignore": "tags"}, {"columns": "x"}:
+        assert analyze(table, 2, **options).predict(table).tolist() == [0, 0, 1, 1]
+    with pytest.raises(TypeError, match=r"ignore=\['tags'\]"):
+        analyze(table)
+
+
+@pytest.mark.parametrize(
+    ("labels", "is_noted"),
+    [(["own", "own."], True), (["for free", "For-free"], True), (["A+", "A-"], False)],
+)
+def test_labels_that_are_nearly_alike_are_noted(labels, is_noted):
+    found = analyze(blobs(20)[0].assign(kind=labels * 10), 2)
+    assert ("are not the same" in str(found.notes)) == is_noted
+
+
+@pytest.mark.parametrize(
+    ("rows", "options", "message"),
+    [
+        ([[1, 2]] * 3, {}, "All rows are the same"),
+        ([[1, 2], [3, 4], [5, 7]], {"metric": "jaccard"}, "finds all rows equal"),
+        ([[1], [2], [4], [8]], {"k": 3, "tree_size": 2}, "Raise tree_size"),
+        ([[1, 2], [3, 4]], {"columns": [0, 1], "describe": [1]}, "is in both"),
+    ],
+)
+def test_hopeless_requests_name_their_cause(rows, options, message):
+    with pytest.raises(ValueError, match=message):
+        analyze(rows, **options)
+
+
+def test_long_descriptions_are_wrapped():
+    table = blobs(30)[0].add_suffix(" as measured in the spring survey")
+    assert max(map(len, str(analyze(table, 3)).splitlines())) <= 100
+
+
+def test_the_command_numbers_columns_whose_names_cannot_be_typed(tmp_path):
+    blobs(20)[0].rename(columns={"c": "two\x1bparts"}).to_csv(tmp_path / "t.csv", index=False)
+    assert analyze(tmp_path / "t.csv", 2, ignore=[0, 2]).command.endswith("--ignore a,3")

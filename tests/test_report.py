@@ -258,3 +258,11 @@ def test_a_browser_shows_the_page_on_a_desk_and_a_phone(analysis, tmp_path):
         assert page.locator("h2").evaluate("h => getComputedStyle(h).borderBottomWidth") == "0px"
         browser.close()
     assert events == [path.as_uri()]
+
+
+def test_small_tables_name_their_rows(frame):
+    names = [f"<i>${row}$" for row in range(len(frame))]
+    found = gpuclust.analyze(frame.set_axis(names), 3, max_clusters=3, backend="numpy")
+    text = Page(render(found)).text
+    assert f"typical: {names[found.profile.typical_rows[0]]}" in text
+    assert all(text.count(name) >= 2 for name in names)  # In its cluster, and at its leaf.

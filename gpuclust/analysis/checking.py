@@ -7,6 +7,8 @@ import numpy as np
 
 from gpuclust._labels import as_grouping
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._text import listed
+from gpuclust.analysis.chance import is_unrelated, shuffled, skewed_clouds
 from gpuclust.analysis.clustering import Hierarchy, candidate_cuts
 from gpuclust.analysis.columns import MIXED_METRICS
 from gpuclust.analysis.findings import Log
@@ -14,6 +16,7 @@ from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared
 from gpuclust.analysis.procedure import Procedure, few_rows
 from gpuclust.analysis.scaling import mean_filled
+from gpuclust.hierarchy import cut
 from gpuclust.validate import Candidate, _clouds
 from gpuclust.validate._study import Study
 from gpuclust.validate.agreement import adjusted_rand
@@ -37,6 +40,9 @@ DRAWS = {True: 3000, False: 1000}
 """The most draws in a resample, with refinement and without, where all of them need a tree."""
 
 USUAL_MOST, WIDER_MOST = 10, 25
+MOST_ASKED = 50
+"""All smaller numbers are scored with it, which takes long beyond this."""
+
 MOST_JUDGED_CLUSTERS = 100
 ROWS_PER_CLUSTER = 15
 
@@ -72,6 +78,7 @@ class Checks:
         # Shuffling only asymmetric columns would make rows that have nothing to compare.
         is_comparable = any(variable.type != "asymmetric" for variable in prepared.roles.used)
         self.shuffles = self.metric_name in MIXED_METRICS and is_comparable
+        self.variables = prepared.roles.used
         self.rows = self.choose_rows()
         self.part = procedure.take(self.rows)
         self.n_draws = min(len(self.rows), DRAWS[procedure.space_of is not None])
@@ -87,11 +94,13 @@ class Checks:
         return np.sort(np.argsort(priorities)[:JUDGED_ROWS])
 
     def survey(self, options: Options) -> Survey | None:
-        """Look further only if the best k is among the largest of the usual ones."""
+        """Reach past the user's own k, or a best one that is among the largest of the usual."""
         asked = options.n_clusters or 0
-        usual = max(USUAL_MOST, asked + 2 if asked < WIDER_MOST else 0)
+        if self.hierarchy is not None and options.threshold is not None:
+            asked = int(cut(self.hierarchy.tree, height=options.threshold).max()) + 1
+        usual = max(USUAL_MOST, asked + 2 if asked <= MOST_ASKED else 0)
         found = self.survey_up_to(options.max_clusters or usual)
-        is_open = options.max_clusters is None and not asked and options.threshold is None
+        is_open = options.max_clusters is None and not asked
         if found and is_open and found.has_structure and found.k >= USUAL_MOST - 1:
             return self.survey_up_to(WIDER_MOST)
         return found
@@ -111,7 +120,27 @@ class Checks:
             overlaps = self.overlaps(cuts, 2, lambda done, total: report(total + done, 2 * total))
         table = candidates(part, cuts, min_size, widths.mean(axis=1), chance, overlaps)
         standard = FOR_CATEGORIES if self.shuffles else Standard()
-        return Survey(table, cuts, widths, overlaps, *suggest(table, min_size, standard))
+        return Survey(table, cuts, widths, overlaps, *self.verdict(table, cuts, min_size, standard))
+
+    def verdict(
+        self, table: list[Candidate], cuts: list[HostArray], min_size: int, standard: Standard
+    ) -> tuple[int, bool, str]:
+        """A binary column that follows no other halves any tight group, which finds nothing new."""
+        found = suggest(table, min_size, standard)
+        if self.metric_name != "euclidean" or not found[1] or len(self.variables) < 2:
+            return found
+        X = mean_filled(self.part.data)
+        binary = (j for j, variable in enumerate(self.variables) if variable.type == "binary")
+        idle = [
+            j for j in binary if is_unrelated(np.sign(X[:, j] - X[:, j].mean()), np.delete(X, j, 1))
+        ]
+        if not idle or is_unrelated(cuts[found[0] - 2], X[:, idle]):
+            return found
+        whole = [row for row in table if is_unrelated(cuts[row.k - 2], X[:, idle])]
+        k, has_structure, reason = suggest(whole, min_size, standard)
+        names = listed([repr(self.variables[j].name) for j in idle])
+        remark = f"k = {found[0]} scores higher, but splits groups by the unrelated {names}."
+        return (k, True, f"{reason} {remark}") if has_structure else found
 
     def chance(self, body: Study, most: int, min_size: int, progress: Progress) -> _clouds.Chance:
         random, n_rows = self.random(1), min(len(body), self.n_few(most))
@@ -119,6 +148,8 @@ class Checks:
         if self.metric_name == "euclidean":
             complete = replace(body, data=mean_filled(body.data), metric="euclidean")
             makers = _clouds.cloud_makers(complete, n_rows, random)
+            if skewed := skewed_clouds(complete.data, n_rows, random):
+                makers.append(lambda: replace(complete, data=skewed()))
         elif self.shuffles:
             makers = [lambda: replace(body, data=shuffled(body.data, n_rows, random))]
         else:
@@ -173,11 +204,3 @@ class Checks:
         if samples:
             sizes = "; ".join(samples)
             log.notes.append(f"All {n:,} rows are clustered. The checks sample them: {sizes}.")
-
-
-def shuffled(values: HostArray, n_rows: int, random: np.random.Generator) -> HostArray:
-    """Rows whose cells are drawn from each column on its own, so that none go together."""
-    filled = (column[~np.isnan(column)] for column in values.T)
-    return np.column_stack(
-        [random.choice(c, n_rows) if len(c) else np.zeros(n_rows) for c in filled]
-    )

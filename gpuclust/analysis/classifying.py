@@ -10,7 +10,7 @@ import numpy as np
 from gpuclust._measures import MetricChoice, get_metric, read_rows
 from gpuclust._text import listed
 from gpuclust.analysis.clustering import Clusters
-from gpuclust.analysis.columns import Variable, encode
+from gpuclust.analysis.columns import FOR_CATEGORIES, Variable, encode
 from gpuclust.analysis.matrices import as_square, distance_columns, read_distances
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared, lacks_too_much, row_keys, unusable
@@ -33,6 +33,8 @@ class RowClassifier:
         The names of all columns of the fitted table, for tables that go by position.
     keys, labels
         The fitted rows in canonical order.
+    is_flag
+        Which columns have two labels that count as 0 and 1, so that a third can only be a gap.
     fillers
         What a gap becomes where `nearest` allows for none.
     """
@@ -44,6 +46,7 @@ class RowClassifier:
     transform: Transform
     keys: HostArray
     labels: HostArray
+    is_flag: HostArray
     fillers: HostArray | None
     nearest: Callable[[HostArray], HostArray]
 
@@ -55,7 +58,9 @@ class RowClassifier:
         labels = np.where(self.keys[places] == keys, self.labels[places], -1)
         new = np.flatnonzero((labels < 0) & ~lacks_too_much(codes, self.options))
         if len(new):
-            values = self.transform(codes[new])
+            codes = codes[new]
+            codes[self.is_flag & (codes != 0) & (codes != 1)] = np.nan
+            values = self.transform(codes)
             if self.fillers is not None:
                 values = np.where(np.isnan(values), self.fillers, values)
             try:
@@ -87,12 +92,14 @@ class DistanceClassifier:
     """A new row comes as its distances to the fitted ones, and joins the nearest of them."""
 
     labels: HostArray
+    names: list[str]
     options: Options
 
     def predict(self, table: Any) -> HostArray:
         sheet = read_sheet(as_square(open_table(table)))
         options = self.options if len(sheet.columns) > len(self.labels) + 1 else Options()
         names = distance_columns(sheet, len(self.labels), options)
+        names = self.names if set(names) == set(self.names) else names
         return self.labels[read_distances(sheet, names, self.options).argmin(axis=1)]
 
 
@@ -101,7 +108,8 @@ def fit_classifier(
 ) -> RowClassifier | DistanceClassifier:
     labels = clusters.labels
     if prepared.transform is None:
-        return DistanceClassifier(labels[np.argsort(prepared.rows)], options)
+        names = distance_columns(sheet, sheet.n_rows, options)
+        return DistanceClassifier(labels[np.argsort(prepared.rows)], names, options)
     fillers = None
     nearest: Callable[[HostArray], HostArray]
     if procedure.space_of is not None:
@@ -112,6 +120,7 @@ def fit_classifier(
         nearest = partial(nearest_rows, prepared.values, labels, prepared.metric, options.backend)
     if procedure.space_of is None and not get_metric(prepared.metric).allows_gaps:
         fillers = np.median(prepared.values, axis=0)
+    is_worded = [each.is_text and each.type == "binary" for each in prepared.roles.used]
     return RowClassifier(
         prepared.roles.used,
         list(sheet.columns),
@@ -120,6 +129,7 @@ def fit_classifier(
         prepared.transform,
         prepared.keys,
         labels,
+        np.array(is_worded) & (prepared.metric_name not in FOR_CATEGORIES),
         fillers,
         nearest,
     )

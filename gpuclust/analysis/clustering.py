@@ -192,7 +192,8 @@ def find_clusters(
         labels, partition = find_leaders(procedure, k, options, log, progress)
     else:
         if k is not None and k > hierarchy.n_distinct:
-            raise too_many(k, hierarchy.n_distinct, options)
+            is_sample = len(hierarchy.leaves) < len(procedure)
+            raise too_many(k, hierarchy.n_distinct, options, is_sample)
         branches = cut(hierarchy.tree, k, height=options.threshold)
         labels = grow_branches(procedure, hierarchy.leaves, branches, options, progress)
         if procedure.space_of is not None:
@@ -252,8 +253,12 @@ def grow_branches(
     return run(X, len(means), init=means).labels
 
 
-def too_many(k: int, n_distinct: int, options: Options) -> ValueError:
-    return ValueError(
-        f"{k:,} clusters need as many different rows, but there are only {n_distinct:,}. Lower "
-        f"{options.flag('n_clusters')}."
-    )
+def too_many(k: int, n_distinct: int, options: Options, is_sample: bool = False) -> ValueError:
+    need = f"{k:,} clusters need as many different rows, but"
+    if is_sample:
+        return ValueError(f"{need} the tree has {n_distinct:,}. Raise {options.flag('tree_size')}.")
+    if n_distinct == 1:
+        return ValueError(
+            f"The measure finds all rows equal. Try another {options.flag('metric')}."
+        )
+    return ValueError(f"{need} there are only {n_distinct:,}. Lower {options.flag('n_clusters')}.")

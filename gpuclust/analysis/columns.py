@@ -35,6 +35,7 @@ class Variable:
 
     def read(self, sheet: Sheet, name: str, options: Options) -> Column:
         """Check this variable's column in any table, and bring it to the form of the fit."""
+        sheet.require_readable(name)
         column = without(sheet.columns[name], options.missing_values)
         return as_labels(column) if self.is_text else checked_numbers(sheet, column, options)
 
@@ -71,18 +72,23 @@ def choose_columns(sheet: Sheet, options: Options, log: Log) -> Roles:
         {sheet.find(name) for name in names}
         for names in (options.columns, options.ignore, options.describe)
     )
+    for option, excluded in ("ignore", ignored), ("describe", described):
+        if both := sorted(named & excluded):
+            flags = f"{options.flag('columns')} and {options.flag(option)}"
+            raise ValueError(f"{both[0]!r} is in both {flags}. Drop it from one.")
     types = {sheet.find(name): kind for name, kind in options.types.items()}
     columns = {name: without(each, options.missing_values) for name, each in sheet.columns.items()}
     left_out = {}
     for name, column in columns.items():
         if name in ignored:
             left_out[name] = "ignored"
+        elif named and name not in named and name not in described:
+            left_out[name] = "not asked for"
         elif column.gaps.all():
+            sheet.require_readable(name)
             left_out[name] = "empty"
         elif name in described:
             continue
-        elif named and name not in named:
-            left_out[name] = "not asked for"
         elif is_constant(column):
             left_out[name] = "constant"
         elif not (named or name in types or sheet.is_array):
@@ -124,6 +130,8 @@ def is_constant(column: Column) -> bool:
 
 
 def require_columns(roles: Roles, options: Options) -> None:
+    if not roles.used and not roles.described and set(roles.left_out.values()) == {"constant"}:
+        raise ValueError("All rows are the same, so there is nothing to cluster.")
     if not roles.used:
         found = listed([f"{name} ({reason})" for name, reason in roles.left_out.items()])
         raise ValueError(
@@ -153,7 +161,7 @@ def doubt_about(variable: Variable, column: Column, options: Options) -> str | N
     if not options.columns and recognising.OUTCOME_NAME.fullmatch(recognising.words_of(name)):
         return (
             f"{name!r} helps to form the clusters. If it holds known groups to compare them with, "
-            f"pass {options.flag('describe', [name])}."
+            f"pass {options.flag('describe', [*options.describe, name])}."
         )
     if variable.type == "numeric" and holds_numbers(column):
         return recognising.doubt_about_numbers(column, options)

@@ -8,10 +8,12 @@ import numpy as np
 
 from gpuclust._labels import as_grouping
 from gpuclust._text import counted, listed
+from gpuclust.analysis.chance import is_unrelated
 from gpuclust.analysis.columns import MIXED_METRICS
 from gpuclust.analysis.findings import ColumnUse, Log
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared
+from gpuclust.analysis.scaling import mean_filled
 from gpuclust.analysis.sheets import Sheet, as_labels
 from gpuclust.validate import Profile, Trait
 from gpuclust.validate.agreement import overlaps
@@ -116,7 +118,9 @@ def warn_of_repeats(
         names = [uses[j].name for j in sorted(group)]
         quoted = " and ".join(map(repr, names))
         rest = np.mean([use.explained for j, use in enumerate(uses) if j not in group])
-        advice = f"To see what else there is, pass {options.flag('describe', names)}."
+        advice = f"To see what else there is, pass {describing(names, options)}."
+        if len(categories := outweighing(uses)) > len(names) and set(names) <= set(categories):
+            advice = f"To let the numbers decide, pass {describing(categories, options)}."
         if rest < LITTLE_EXPLAINED:
             log.warnings.append(
                 f"The clusters merely repeat {quoted}, and explain only {rest:.0%} of the "
@@ -130,17 +134,42 @@ def warn_of_repeats(
         else:
             break
         return
-    warn_of_sorting(uses, options, log)
+    warn_of_sorting(prepared, uses, options, log)
 
 
-def warn_of_sorting(uses: list[ColumnUse], options: Options, log: Log) -> None:
+def describing(names: list[str], options: Options) -> str:
+    """The option in full, as what is described already must stay so."""
+    return options.flag("describe", [*options.describe, *names])
+
+
+def outweighing(uses: list[ColumnUse]) -> list[str]:
+    """A few categories with most of the distance. Describe one, and the others take over."""
+    categories = [use for use in uses if use.type != "numeric"]
+    is_few = 2 * len(categories) <= len(uses)
+    outweigh = is_few and sum(use.share for use in categories) > DOMINANT_SHARE
+    return [use.name for use in categories] if outweigh else []
+
+
+def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options, log: Log) -> None:
     """A category differs wholly or not at all, which lets it outweigh columns of numbers."""
     pure = [use for use in uses if use.type != "numeric" and use.explained >= PURE]
-    if any(use.type == "numeric" for use in uses) and sum(use.share for use in pure) > 1 / 3:
+    numbers = mean_filled(prepared.values[:, [use.type == "numeric" for use in uses]])
+    if not numbers.size:
+        return
+    if sum(use.share for use in pure) > 1 / 3:
         names = [use.name for use in pure]
         log.warnings.append(
             f"The clusters mainly sort the rows by {listed(list(map(repr, names)))}. To let the "
-            f"numbers decide, pass {options.flag('describe', names)}."
+            f"numbers decide, pass {describing(names, options)}."
+        )
+        return
+    columns = zip(uses, prepared.codes.T, strict=True)
+    if names := [
+        use.name for use, codes in columns if use in pure and is_unrelated(codes, numbers)
+    ]:
+        log.warnings.append(
+            f"The clusters are split by {listed(list(map(repr, names)))}, which the numbers hardly "
+            f"follow. To let the numbers decide, pass {describing(names, options)}."
         )
 
 
@@ -189,7 +218,10 @@ def warn_of_weaknesses(
             f"(stability below {STABLE_OVERLAP})."
         )
     min_size = default_min_size(int(sizes.sum()), max(len(sizes), 25))
-    if tiny := np.flatnonzero(sizes < min_size).tolist():
+    tiny = np.flatnonzero(sizes < min_size).tolist()
+    if 2 * sizes[tiny].sum() > sizes.sum():
+        log.warnings.append(f"Most rows are in clusters of under {min_size:,}, which tell little.")
+    elif tiny:
         rows = counted(int(sizes[tiny].sum()), "row")
         log.warnings.append(f"The {rows} of {clusters_named(tiny)} may be just outliers.")
 

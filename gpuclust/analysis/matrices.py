@@ -66,7 +66,8 @@ def prepare_distances(sheet: Sheet, options: Options, log: Log) -> Prepared:
         for name in map(sheet.find, options.describe)
     ]
     rest = set(sheet.columns) - set(names) - {variable.name for variable in described}
-    roles = Roles([], described, dict.fromkeys(sorted(rest), "no distances"), False)
+    ignored = dict.fromkeys(map(sheet.find, options.ignore), "ignored")
+    roles = Roles([], described, dict.fromkeys(sorted(rest), "no distances") | ignored, False)
     log.chose("units", f"All {len(D):,} rows", "each has its distances")
     log.chose("measure", "The given distances", AS_ASKED)
     return Prepared(roles, rows, D[:, :0], D, None, np.empty(0), "precomputed", "precomputed")

@@ -16,6 +16,7 @@ from gpuclust.analysis.clustering import build_hierarchy, find_clusters, plan_pr
 from gpuclust.analysis.columns import Roles, choose_columns
 from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.mapping import draw_map
+from gpuclust.analysis.naming import row_names
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.preparing import Prepared, prepare_rows
 from gpuclust.analysis.result import Analysis
@@ -126,23 +127,30 @@ def run_analysis(
             f"The {prepared.metric_name} distance of two rows is undefined, as they have nothing "
             f"to compare. Try {options.flag('gaps', 'nearest')}, or another metric."
         ) from None
+    analysis = replace(analysis, notes=[*sheet.notes, *analysis.notes])
     if not isinstance(table, Table):
         return analysis
     command = analysis.command
     if reading is not None:
         command = with_names(options, sheet).as_command(str(table.path), reading)
-    notes = [*table.notes, *analysis.notes]
-    return replace(analysis, source=table.path.name, command=command, notes=notes)
+    return replace(analysis, source=table.path.name, command=command)
 
 
 def with_names(options: Options, sheet: Sheet) -> Options:
     """Positions count from 0 in Python and from 1 in the shell, but names are the same."""
+
+    def spelt(column: Hashable) -> str:
+        """A name with control codes could not be copied from the report."""
+        name = sheet.find(column)
+        number = str(list(sheet.columns).index(name) + 1)
+        return name if name.isprintable() or sheet.find(number) != name else number
+
     named: dict[str, Any] = {}
     for option, given in options.given().items():
         if option in ("columns", "ignore", "describe"):
-            named[option] = tuple(map(sheet.find, given))
+            named[option] = tuple(map(spelt, given))
         elif option in ("types", "weights") and not isinstance(given, str):
-            named[option] = {sheet.find(name): value for name, value in given.items()}
+            named[option] = {spelt(name): value for name, value in given.items()}
     return replace(options, **named)
 
 
@@ -181,6 +189,7 @@ def study(
 
     return Analysis(
         labels=in_table_order(labels, -1),
+        row_names=row_names(sheet, prepared.roles),
         tree=hierarchy.tree if hierarchy else None,
         tree_rows=prepared.rows[hierarchy.leaves if hierarchy else slice(0)],
         tree_labels=clusters.branches,
@@ -199,7 +208,7 @@ def study(
         profile=profile,
         values=in_table_order(prepared.values[:, : len(uses)]),
         coordinates=in_table_order(coordinates),
-        map_shares=map_shares,
+        map_shares=(float(map_shares[0]), float(map_shares[1])),
         source="",
         command=options.as_call(),
         _classifier=fit_classifier(sheet, prepared, procedure, clusters, options),

@@ -166,11 +166,16 @@ def select_features(codes: HostArray, roles: Roles, options: Options, log: Log) 
 
 
 def choose_metric(variables: list[Variable], options: Options, log: Log) -> str:
+    """A stray yes/no column counts as 0 and 1. Under Gower's measure it would split every group."""
+    n_binary = sum(variable.type == "binary" for variable in variables)
+    worded = {v.type for v in variables if v.is_text or v.type == "asymmetric"} - {"ordinal"}
     if options.metric is not None:
         name, reason = options.metric, AS_ASKED
-    elif all(variable.type == "binary" for variable in variables):
+    elif n_binary == len(variables):
         name, reason = "gower", "all columns are binary, so it is the share of them that differ"
-    elif any(v.type == "asymmetric" or (v.is_text and v.type != "ordinal") for v in variables):
+    elif worded == {"binary"} and 3 * n_binary <= len(variables):
+        name, reason = "euclidean", "the columns hold numbers, but for a few binary ones"
+    elif worded:
         name, reason = "gower", "it can compare categories as well as numbers"
     else:
         name, reason = "euclidean", "all columns hold numbers or ranks"

@@ -41,6 +41,13 @@ def root_finish(xp: Namespace, totals: Totals, p: Parameters) -> Value:
 ROOT_GOWER = replace(GOWER, name="root_gower", finish=root_finish)
 
 
+def with_root_of_gower(source: Source) -> Source:
+    """Gower's measure is a squared Euclidean distance. Other measures stay as they are."""
+    if isinstance(source, Rows) and source.measure.metric is GOWER:
+        return replace(source, measure=replace(source.measure, metric=ROOT_GOWER))
+    return source
+
+
 def choose_backend(choice: str, n_pairs: int, width: int) -> ArrayBackend:
     """Go by the job's size alone, so that earlier work in the process cannot change a bit."""
     seconds = numpy_seconds(n_pairs, width) + n_pairs * NUMPY_SECONDS_PER_PAIR
@@ -58,8 +65,7 @@ def grow_tree(
 ) -> HostArray:
     """Do as `linkage`, but give the methods that square their distances the root of Gower's."""
     rule = LINKAGES[method]
-    if rule.squared and isinstance(source, Rows) and source.measure.metric is GOWER:
-        source = replace(source, measure=replace(source.measure, metric=ROOT_GOWER))
+    source = with_root_of_gower(source) if rule.squared else source
     merges = find_merges(backend, source, Job(rule, np.ones(len(source)), None, progress))
     return linkage_matrix(backend, merges, rule)
 

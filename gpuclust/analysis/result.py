@@ -24,6 +24,8 @@ class Analysis:
     ----------
     labels
         Each row's cluster, from 0 for the largest. Rows that were set aside have -1.
+    row_names
+        What the table calls each row, or None if it has no text that tells them apart.
     tree
         SciPy's linkage matrix, or None if the method builds none.
     tree_rows
@@ -72,6 +74,7 @@ class Analysis:
     """
 
     labels: HostArray
+    row_names: HostArray | None
     tree: HostArray | None
     tree_rows: HostArray
     tree_labels: HostArray

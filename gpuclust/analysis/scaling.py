@@ -94,7 +94,7 @@ def fit_transform(
     transform.centres[is_numeric] = fit.centres
     transform.factors[is_numeric] = 1 / np.where(fit.scales > 0, fit.scales, np.inf)
     if others := [name for name, kind in zip(names, types, strict=True) if kind != "numeric"]:
-        reason = "binary columns count 0 or 1, and ranks 1, 2, 3, ..."
+        reason = "binary columns count 0 or 1, and ranks count their steps"
         log.chose("scaling", f"Leave {listed(others)} unscaled", reason)
     return transform
 

@@ -10,8 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._columns import Column, read_columns
-from gpuclust._inputs import is_frame
+from gpuclust._columns import Column, from_pandas, from_polars, positions_by_name, read_columns
+from gpuclust._inputs import is_frame, refuse_dask, require_table_shape
 from gpuclust._text import listed
 from gpuclust.analysis.options import as_word
 from gpuclust.tables import Table, read
@@ -38,6 +38,12 @@ class Sheet:
         Why some columns could not be read as numbers.
     locate
         Says where a row is.
+    notes
+        Remarks on how the cells were read.
+    unreadable
+        Why some columns, which hold only gaps here, could not be read at all.
+    index
+        The labels of a pandas frame's rows.
     """
 
     columns: dict[str, Column]
@@ -45,6 +51,9 @@ class Sheet:
     is_array: bool = False
     problems: dict[str, str] = field(default_factory=dict)
     locate: Callable[[int], str] = InMemory().locate
+    notes: Sequence[str] = ()
+    unreadable: dict[str, str] = field(default_factory=dict)
+    index: Column | None = None
 
     @property
     def n_rows(self) -> int:
@@ -62,6 +71,10 @@ class Sheet:
         if isinstance(wanted, str) and wanted.isdecimal() and 1 <= int(wanted) <= len(names):
             return names[int(wanted) - 1]
         raise ValueError(f"There is no column {wanted!r}. The columns are {listed(names, 30)}.")
+
+    def require_readable(self, name: str) -> None:
+        if name in self.unreadable:
+            raise TypeError(self.unreadable[name])
 
     def places(self, rows: HostArray) -> str:
         rest = f" and {len(rows) - 5:,} more" if len(rows) > 5 else ""
@@ -85,20 +98,43 @@ def open_table(table: Any) -> Any:
 def read_sheet(table: Any) -> Sheet:
     if isinstance(table, Table):
         columns = by_name(read_columns(table.frame, "table"))
-        return Sheet(columns, table.has_header, table.same_unit, table.problems, table.locate)
-    found = read_columns(table, "table")
+        layout = table.has_header, table.same_unit
+        return Sheet(columns, *layout, table.problems, table.locate, table.notes)
     if is_frame(table):
+        found, unreadable = read_frame(table)
         has_names = not all(isinstance(column.name, Integral) for column in found)
         is_settled = [str(dtype).lower().startswith("categor") for dtype in table.dtypes]
     else:
-        found = [replace(column, name=f"column {column.name}") for column in found]
+        found = [replace(c, name=f"column {c.name}") for c in read_columns(table, "table")]
+        unreadable = {}
         has_names, is_settled = False, [False] * len(found)
     columns = by_name(found)
     pairs = zip(columns.values(), is_settled, strict=True)
     texts = [column for column, settled in pairs if not settled and holds_text(column)]
-    retyped, problems = as_from_file(texts)
+    retyped, problems, notes = as_from_file(texts)
     is_array = not is_frame(table) and all(map(holds_numbers, found))
-    return Sheet(columns | retyped, has_names, is_array, problems)
+    sheet = Sheet(columns | retyped, has_names, is_array, problems)
+    return replace(sheet, notes=notes, unreadable=unreadable, index=index_of(table))
+
+
+def read_frame(frame: Any) -> tuple[list[Column], dict[str, str]]:
+    """A column of lists is an error only once it is needed, so that it can be ignored."""
+    refuse_dask(frame, "table")
+    require_table_shape(frame.shape, "table")
+    columns, unreadable = [], {}
+    read_series = from_pandas if hasattr(frame, "iloc") else from_polars
+    for name in positions_by_name(frame, "table"):
+        try:
+            columns.append(read_series(name, frame[name]))
+        except TypeError as error:
+            columns.append(Column(name, np.full(len(frame), np.nan), "numeric"))
+            unreadable[str(name)] = f"{error} To leave it out, pass ignore={[name]!r}."
+    return columns, unreadable
+
+
+def index_of(table: Any) -> Column | None:
+    is_labelled = hasattr(table, "iloc") and table.index.inferred_type == "string"
+    return from_pandas("index", table.index.to_series()) if is_labelled else None
 
 
 def by_name(columns: Iterable[Column]) -> dict[str, Column]:
@@ -118,14 +154,14 @@ def holds_text(column: Column) -> bool:
     return column.type in ("nominal", None) and any(isinstance(cell, str) for cell in column.cells)
 
 
-def as_from_file(texts: list[Column]) -> tuple[dict[str, Column], dict[str, str]]:
+def as_from_file(texts: list[Column]) -> tuple[dict[str, Column], dict[str, str], Sequence[str]]:
     """Read text as a file's would be read: with its marks for gaps, and numbers as numbers."""
     if not texts:
-        return {}, {}
+        return {}, {}, ()
     from gpuclust.tables._columns import typed_table
 
     table = typed_table(Path(), InMemory(), {str(each.name): each.cells for each in texts}, None)
-    return by_name(read_columns(table.frame, "table")), table.problems
+    return by_name(read_columns(table.frame, "table")), table.problems, table.notes
 
 
 def as_labels(column: Column) -> Column:

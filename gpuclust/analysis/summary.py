@@ -20,6 +20,7 @@ MOST_CLUSTERS = 30
 MOST_TRAITS = 12
 MOST_SHARES = 40
 DIGITS = 10
+MOST_LISTED_ROWS = 100
 
 
 def as_text(analysis: Analysis) -> str:
@@ -27,6 +28,7 @@ def as_text(analysis: Analysis) -> str:
         [heading(analysis)],
         step_lines(analysis),
         cluster_lines(analysis),
+        member_lines(analysis),
         profile_lines(analysis),
         share_lines(analysis),
         [wrapped(f"Warning: {text}") for text in analysis.warnings],
@@ -65,14 +67,34 @@ def step_lines(analysis: Analysis) -> list[str]:
 
 
 def cluster_lines(analysis: Analysis) -> list[str]:
-    rows, sizes = [["cluster", "rows", "", "stability", "silhouette", ""]], analysis.sizes
+    rows, sizes = [["cluster", "rows", "", "stability", "silhouette"]], analysis.sizes
     scores = np.transpose([analysis.stability, analysis.cluster_silhouettes])
     for cluster, size in enumerate(sizes[:MOST_CLUSTERS]):
         shown = ["-" if np.isnan(score) else f"{score:z.2f}" for score in scores[cluster]]
-        text = analysis.profile.descriptions[cluster] if analysis.profile.traits else ""
-        rows.append([str(cluster), f"{size:,}", f"{size / sizes.sum():.0%}", *shown, text])
+        rows.append([str(cluster), f"{size:,}", f"{size / sizes.sum():.0%}", *shown])
     rest = len(sizes) - MOST_CLUSTERS
-    return [aligned(rows, ">>>>><"), *([f"and {rest:,} smaller ones"] if rest > 0 else [])]
+    head, *lines = aligned(rows, ">>>>>").splitlines()
+    if analysis.profile.traits:
+        pairs = zip(lines, analysis.profile.descriptions, strict=False)
+        lines = [wrapped(text, f"{line}  ") for line, text in pairs]
+    return [head, *lines, *([f"and {rest:,} smaller ones"] if rest > 0 else [])]
+
+
+def members(analysis: Analysis, cluster: int) -> list[str]:
+    """The names of a cluster's rows, the typical one first, if the table is small and has names."""
+    if analysis.row_names is None or len(analysis.labels) > MOST_LISTED_ROWS:
+        return []
+    rows, typical = np.flatnonzero(analysis.labels == cluster), analysis.profile.typical_rows
+    return analysis.row_names[[typical[cluster], *rows[rows != typical[cluster]]]].tolist()
+
+
+def member_lines(analysis: Analysis) -> list[str]:
+    lines = [
+        wrapped(", ".join(names), f"{cluster:7}  ")
+        for cluster in range(min(analysis.n_clusters, MOST_CLUSTERS))
+        if (names := members(analysis, cluster))
+    ]
+    return ["Members, the most typical first:", *lines] if lines else []
 
 
 def profile_lines(analysis: Analysis) -> list[str]:
@@ -123,14 +145,15 @@ def share_lines(analysis: Analysis) -> list[str]:
 
 
 def as_data(analysis: Analysis) -> dict[str, Any]:
-    profile = analysis.profile
+    profile, names = analysis.profile, analysis.row_names
     clusters = {
         "cluster": profile.clusters,
         "size": profile.sizes,
         "stability": analysis.stability,
         "silhouette": analysis.cluster_silhouettes,
         "typical_row": profile.typical_rows,
-        "description": profile.descriptions,
+        "typical_name": [None if names is None else names[row] for row in profile.typical_rows],
+        "description": profile.descriptions if profile.traits else [None] * len(profile.sizes),
     }
     trait_fields = "column", "level", "overall", "means", "deviations", "gaps"
     return plain(

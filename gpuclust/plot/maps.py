@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from itertools import product
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeGuard
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -72,15 +72,23 @@ def project(
         Observations or distances and how to measure them, as for `linkage`.
     """
     source = read_source(X, metric, params, "X")
-    if (
+    with naming_bad_pairs(source):
+        return project_source(source, backend)
+
+
+def has_principal_axes(source: Source) -> TypeGuard[Rows]:
+    return (
         isinstance(source, Rows)
-        and source.geometry
+        and bool(source.geometry)
         and source.measure.metric.name == "euclidean"
         and source.n_columns <= MOST_COLUMNS_FOR_PCA
-    ):
+    )
+
+
+def project_source(source: Source, backend: BackendChoice) -> Projection:
+    if has_principal_axes(source):
         return principal_components(to_host(source.blocks[0]), np.sqrt(source.gap_weights()))
-    with naming_bad_pairs(source):
-        return landmark_scaling(source, backend)
+    return landmark_scaling(source, backend)
 
 
 def principal_components(X: HostArray, scales: HostArray) -> Projection:

@@ -12,11 +12,13 @@ from matplotlib.ticker import EngFormatter, MaxNLocator, ScalarFormatter
 
 from gpuclust import plot
 from gpuclust._text import counted
+from gpuclust.analysis.summary import MOST_LISTED_ROWS
 from gpuclust.hierarchy import cut
 from gpuclust.partition._centres import members_of
+from gpuclust.plot._drawing import shortened
 from gpuclust.plot.colors import INK
 from gpuclust.report.markup import Markup, tag
-from gpuclust.report.svg import POINTS_PER_INCH, to_svg
+from gpuclust.report.svg import POINTS_PER_INCH, text_width, to_svg
 from gpuclust.report.tables import MOST_CLUSTERS, percent
 from gpuclust.validate.choosing import STABLE_OVERLAP
 from gpuclust_kernels.aliases import HostArray
@@ -24,7 +26,7 @@ from gpuclust_kernels.aliases import HostArray
 if TYPE_CHECKING:
     from gpuclust.analysis import Analysis
 
-FONT_SIZE = 10
+FONT_SIZE, LINE_HEIGHT = 10, 12
 HALF_WIDTH, WIDE = 340, 500
 """In points. A narrow figure fills a phone's screen or half of a page."""
 
@@ -33,12 +35,14 @@ MOST_DOTS = 5000
 FEWEST_DOTS_PER_CLUSTER = 20
 
 
-def sheet(width: float, height: float, left: float = 50, bottom: float = 38) -> Axes:
+def sheet(
+    width: float, height: float, left: float = 50, bottom: float = 38, right: float = 14
+) -> Axes:
     """Margins are fixed, as a layout engine would take longer than all the drawing."""
     size = width / POINTS_PER_INCH, height / POINTS_PER_INCH
     figure = Figure(size, POINTS_PER_INCH, frameon=False)
     figure.set_layout_engine("none")
-    room = left / width, bottom / height, 1 - (left + 14) / width, 1 - (bottom + 10) / height
+    room = left / width, bottom / height, 1 - (left + right) / width, 1 - (bottom + 10) / height
     return figure.add_axes(room, axisbelow=True)
 
 
@@ -108,14 +112,17 @@ def tree(analysis: Analysis) -> Markup | None:
         return None
     n_branches, n_leaves = len(np.unique(analysis.tree_labels)), len(Z) + 1
     is_level = height is not None and cut(Z, height=height).max() + 1 == n_branches
+    names = leaf_names(analysis)
     ax = plot.dendrogram(
         Z,
         None if is_level else n_branches,
         height=height if is_level else None,
         labels=analysis.tree_labels,
         refined=analysis.labels[analysis.tree_rows],
+        names=names or None,
         max_leaves=MOST_LEAVES,
-        ax=sheet(WIDE, 290, bottom=4),
+        orientation="left" if names else "top",
+        ax=sheet_for_names(names) if names else sheet(WIDE, 290, bottom=4),
     )
     caption = "Rows join into ever larger groups, and a long stem marks a distinct one. "
     if is_level:
@@ -133,6 +140,18 @@ def tree(analysis: Analysis) -> Markup | None:
     if n_leaves > MOST_LEAVES:
         caption += " The smallest branches are drawn as wedges."
     return captioned(ax, "The tree and its cut.", caption)
+
+
+def leaf_names(analysis: Analysis) -> list[str]:
+    if analysis.row_names is None or len(analysis.tree_rows) > MOST_LISTED_ROWS:
+        return []
+    return analysis.row_names[analysis.tree_rows].tolist()
+
+
+def sheet_for_names(names: list[str]) -> Axes:
+    """Each name gets a line to the right of the tree."""
+    longest = max(text_width(shortened(name), FONT_SIZE) for name in names)
+    return sheet(WIDE, 60 + LINE_HEIGHT * len(names), left=14, right=14 + 1.1 * longest)
 
 
 def curves(analysis: Analysis) -> list[Markup]:

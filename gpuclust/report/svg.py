@@ -23,6 +23,11 @@ COMMANDS = {Path.MOVETO: "M", Path.LINETO: "L", Path.CURVE3: "Q", Path.CURVE4: "
 ANCHORS = {"left": ("start", 0.0), "center": ("middle", 0.5), "right": ("end", 1.0)}
 
 
+def text_width(text: str, size: float) -> float:
+    """An estimate, as the browser chooses the font."""
+    return size * sum(1 if unicodedata.east_asian_width(c) in "WF" else LETTER_WIDTH for c in text)
+
+
 def to_svg(figure: Figure, description: str) -> Markup:
     """The figure must have 72 dots per inch. Nothing is clipped to its axes."""
     width, height = figure.bbox.size
@@ -103,8 +108,7 @@ class Writer(RendererBase):
         self, s: str, prop: Any, ismath: Any
     ) -> tuple[float, float, float]:
         size = prop.get_size_in_points()
-        letters = sum(1 if unicodedata.east_asian_width(c) in "WF" else LETTER_WIDTH for c in s)
-        return size * letters, size, 0.22 * size
+        return text_width(s, size), size, 0.22 * size
 
     def get_canvas_width_height(self) -> tuple[float, float]:
         return 0, self.height  # Only the height is used, to flip text.

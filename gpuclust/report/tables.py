@@ -10,7 +10,8 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from gpuclust._text import counted
-from gpuclust.analysis.summary import without_complements
+from gpuclust.analysis.summary import members, without_complements
+from gpuclust.plot._drawing import shortened
 from gpuclust.plot.colors import colors_of
 from gpuclust.plot.heatmaps import FULL_DEVIATION, diverging, most_telling
 from gpuclust.report.markup import Markup, aside, folded, row_heading, table, tag
@@ -76,23 +77,28 @@ def shown_at_first(n_lines: int, usual: int) -> int:
 
 def clusters(analysis: Analysis) -> list[Markup]:
     sizes, silhouettes, cards = analysis.sizes, analysis.cluster_silhouettes, []
+    names = analysis.row_names
     first_row = 1 if analysis.source else 0  # As a spreadsheet counts, or as Python does.
     for cluster, size in enumerate(sizes[:MOST_CLUSTERS].tolist()):
         description, overlap = analysis.profile.descriptions[cluster], analysis.stability[cluster]
+        row = analysis.profile.typical_rows[cluster]
+        typical = f"row {row + first_row:,}" if names is None else shortened(names[row])
         facts = [
             tag("span", tag("b", counted(size, "row")), f" ({percent(size / sizes.sum())})"),
-            tag("span", f"typical: row {analysis.profile.typical_rows[cluster] + first_row:,}"),
+            tag("span", f"typical: {typical}"),
         ]
         if len(sizes) > 1:
             doubt = "doubt" if overlap < STABLE_OVERLAP else None
             facts.append(tag("span", f"silhouette {score(silhouettes[cluster])}"))
             facts.append(tag("span", f"stability {score(overlap)}", class_=doubt))
         traits = tag("p", sentence(description)) if analysis.profile.traits else None
-        words = traits, tag("p", facts, class_="facts")
+        listing = ", ".join(members(analysis, cluster))
+        words = traits, tag("p", facts, class_="facts"), aside(listing) if listing else None
         length = bar(size / sizes.max())
         cards.append(tag("li", badge(cluster), tag("div", words), length, class_=f"c{cluster}"))
-    counting = f"The first row of data is row {first_row}."
-    parts = [tag("ol", cards, class_="clusters"), aside(tag("small", counting))]
+    parts = [tag("ol", cards, class_="clusters")]
+    if names is None:
+        parts.append(aside(tag("small", f"The first row of data is row {first_row}.")))
     if len(rest := sizes[MOST_CLUSTERS:]):
         others = f"{counted(len(rest), 'smaller cluster')} with {counted(rest.sum(), 'row')}"
         parts.append(aside(f"The tables and bars on this page leave out {others}."))

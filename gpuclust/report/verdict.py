@@ -62,7 +62,10 @@ def structure(analysis: Analysis) -> Finding:
     question, k = "Better than chance?", analysis.n_clusters
     row = next((row for row in analysis.candidates if row.k == k), None)
     if row is None or np.isnan(row.chance_limit):
-        return Finding(question, "unknown", "Not tested", "This number of clusters was not scored.")
+        evidence = "This number of clusters was not scored."
+        if analysis.candidates and k > analysis.candidates[-1].k:
+            evidence += f" The scores stop at {analysis.candidates[-1].k}."
+        return Finding(question, "unknown", "Not tested", evidence)
     if row.only_outliers and not analysis.has_structure:
         return Finding(question, "poor", "No", "The cut only splits off a few outlying rows.")
     evidence = f"Similar data without groups reach a silhouette of {row.chance_limit:z.2f}."

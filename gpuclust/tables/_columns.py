@@ -21,6 +21,7 @@ LARGEST_NUMBER = 1e150
 
 LARGEST_EXACT_INTEGER = 2**53
 SAMPLED_ROWS = 2000
+WORD_BREAK = re.compile(r"(?<=[^\W\d_])[-_. ]+(?=[^\W\d_])")
 MOST_CATEGORIES = 100
 LONGEST_GAP = max(map(len, numbers.GAPS))
 INTEGER = re.compile(r"-?\d+")
@@ -170,12 +171,13 @@ class Cells:
             )
 
     def near_twins(self) -> tuple[str, str] | None:
-        """Find two categories that differ only in letter case, which may or may not be meant."""
+        """Find two categories that differ only in case, spacing or a final stop."""
         if len(self.text) > min(MOST_CATEGORIES, len(self.codes) / 2) or self.holds_numbers:
             return None
         spellings: dict[str, str] = {}
         for word in self.text[~self.is_gap]:
-            if (earlier := spellings.setdefault(word.casefold(), word)) != word:
+            gist = WORD_BREAK.sub("", word.casefold().rstrip(".,;: "))
+            if (earlier := spellings.setdefault(gist, word)) != word:
                 return earlier, word
         return None
 

@@ -250,9 +250,10 @@ def start(*options):
 
 
 def running_workers(process):
-    """Wait until workers listen."""
+    """Wait until workers listen. Any child has its parent's sockets until it loads its program."""
     while process.poll() is None:
-        if workers := [child for child in process.children() if child.net_connections()]:
+        spawned = [child for child in process.children() if "spawn_main" in str(child.cmdline())]
+        if workers := [child for child in spawned if child.net_connections()]:
             return workers
         time.sleep(0.1)
     raise AssertionError(process.communicate()[1])

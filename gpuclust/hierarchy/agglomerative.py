@@ -7,8 +7,9 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import as_sample_weight, on_callers_device
 from gpuclust._measures import MetricChoice, get_metric, is_function, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._sources import read_source
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
-from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage, read_source
+from gpuclust.hierarchy._request import as_memory_limit, backend_for, get_linkage
 from gpuclust.hierarchy.ordering import ordered, require_orderable
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.catalogue import EUCLIDEAN_WITH_GAPS

@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import on_callers_device
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust._sources import read_source
+from gpuclust.hierarchy._request import backend_for
 from gpuclust.hierarchy._tiles import TILE_SIDE, LeafDistances
 from gpuclust.hierarchy._tree import Tree
 from gpuclust_kernels.aliases import HostArray, Progress

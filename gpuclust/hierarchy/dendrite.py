@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import as_length, on_callers_device
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._sources import read_source
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
-from gpuclust.hierarchy._request import as_memory_limit, backend_for, read_source
+from gpuclust.hierarchy._request import as_memory_limit, backend_for
 from gpuclust.hierarchy.cutting import Counts, Heights, cut
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.formulas.linkages import SINGLE

@@ -8,8 +8,9 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import on_callers_device
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._sources import read_source
 from gpuclust.hierarchy._merges import matrix_of_tree
-from gpuclust.hierarchy._request import backend_for, read_source, require_room
+from gpuclust.hierarchy._request import backend_for, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust_kernels.aliases import HostArray
 from gpuclust_kernels.arrays import spans

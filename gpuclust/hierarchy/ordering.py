@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import on_callers_device
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust.hierarchy._request import backend_for, read_source, require_room
+from gpuclust._sources import read_source
+from gpuclust.hierarchy._request import backend_for, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust.hierarchy._tree import Tree, as_linkage_matrix
 from gpuclust_kernels import leaf_paths

@@ -9,8 +9,9 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import as_array, as_length, on_callers_device
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
+from gpuclust._sources import read_source
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
-from gpuclust.hierarchy._request import backend_for, read_source, require_room
+from gpuclust.hierarchy._request import backend_for, require_room
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust.hierarchy.ordering import leaf_order
 from gpuclust_kernels.aliases import HostArray

@@ -10,7 +10,7 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import on_callers_device
 from gpuclust._labels import as_grouping
 from gpuclust._measures import MetricChoice
-from gpuclust.hierarchy._request import read_source
+from gpuclust._sources import read_source
 from gpuclust.partition import _criteria
 from gpuclust.partition._criteria import Criterion, UserCriterion
 from gpuclust.partition._units import Units

@@ -11,7 +11,7 @@ from numpy.typing import ArrayLike
 from gpuclust._inputs import as_observations, off_gpu, on_callers_device
 from gpuclust._labels import Grouping, as_grouping
 from gpuclust._measures import MetricChoice, naming_bad_pairs, numpy_seconds
-from gpuclust.hierarchy._request import read_source
+from gpuclust._sources import read_source
 from gpuclust.partition._centres import members_of
 from gpuclust.plot._drawing import (
     BADGE_LETTERS,

@@ -13,8 +13,8 @@ from gpuclust._columns import take_rows
 from gpuclust._inputs import as_array, is_frame
 from gpuclust._labels import as_grouping
 from gpuclust._measures import MetricChoice, is_function, numpy_seconds
+from gpuclust._sources import read_source
 from gpuclust.distance import pdist
-from gpuclust.hierarchy._request import read_source
 from gpuclust.hierarchy.agglomerative import linkage
 from gpuclust.hierarchy.cutting import cut
 from gpuclust.partition._seeding import TooFewDistinctRowsError, first_largest

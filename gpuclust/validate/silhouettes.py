@@ -11,7 +11,8 @@ from gpuclust._inputs import like_input, on_callers_device
 from gpuclust._labels import Grouping, as_grouping, label_array, require_rivals
 from gpuclust._measures import MetricChoice, naming_bad_pairs
 from gpuclust._progress import ProgressBar, ProgressChoice
-from gpuclust.hierarchy._request import backend_for, read_source
+from gpuclust._sources import read_source
+from gpuclust.hierarchy._request import backend_for
 from gpuclust.hierarchy._tiles import LeafDistances
 from gpuclust.partition._centres import order_by_label
 from gpuclust_kernels.aliases import Array, HostArray, Progress, no_progress

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpuclust._coded import LARGEST
 from gpuclust._columns import Column, read_columns
 from gpuclust._inputs import is_dask
 from gpuclust._labels import Grouping, as_grouping
@@ -24,6 +25,9 @@ OTHER_LEVELS = "(other)"
 CLUSTERS_PER_BLOCK = 10
 TRAITS_PER_DESCRIPTION = 3
 NOTABLE_DEVIATION = 0.3
+
+Seen = HostArray | slice
+"""Picks the cells that are no gaps."""
 
 
 class Trait(NamedTuple):
@@ -156,29 +160,34 @@ def summarise(
     column: Column, feature: Feature, grouping: Grouping
 ) -> tuple[list[Trait], HostArray]:
     """A column's traits, and each row's squared standardised distance from its cluster there."""
-    seen, k = ~column.gaps, len(grouping.sizes)
-    codes = grouping.codes[seen]
-    counts = np.bincount(codes, minlength=k)
-    gaps, traits, squares, variance = grouping.sizes - counts, [], np.zeros(len(codes)), 0.0
-    if not seen.any():
+    has_gaps, k = column.gaps.any(), len(grouping.sizes)
+    seen = ~column.gaps if has_gaps else slice(None)
+    codes, misfits = grouping.codes[seen], np.ones(len(grouping.codes))
+    counts = np.bincount(codes, minlength=k) if has_gaps else grouping.sizes
+    gaps, traits, squares, variance = grouping.sizes - counts, [], 0.0, 0.0
+    if not len(codes):
         nothing = np.full(k, np.nan)
-        return [Trait(column.name, None, np.nan, nothing, nothing, gaps, str)], np.zeros(len(seen))
+        return [Trait(column.name, None, np.nan, nothing, nothing, gaps, str)], 0 * misfits
     for level, values, show in series_of(column, feature, seen):
-        low, width = values.min(), 1.0 if level is not None else np.ptp(values) or 1.0
+        low = values.min()
+        width = 1.0 if level is not None else values.max() - low or 1.0
         unit = (values - low) / width  # Its sums neither cancel nor overflow.
-        means = np.divide(np.bincount(codes, unit, k), counts, np.full(k, np.nan), where=counts > 0)
-        overall, spread = unit.mean(), unit.std()
-        squares, variance = squares + (unit - means[codes]) ** 2, variance + spread**2
+        sums = np.bincount(codes, unit, k)
+        means, overall = sums / np.maximum(counts, 1), sums.sum() / len(codes)
+        unit -= means[codes]
+        unit *= unit
+        spread = math.sqrt((unit.sum() + counts @ (means - overall) ** 2) / len(codes))
+        squares, variance = squares + unit, variance + spread**2
+        means[counts == 0] = np.nan
         in_units = float(low + width * overall), low + width * means
         deviations = (means - overall) / (spread or 1)
         traits.append(Trait(column.name, level, *in_units, deviations, gaps, show))
-    misfits = np.ones(len(seen))  # A gap counts as one standard deviation.
-    misfits[seen] = squares / (variance or 1)
+    misfits[seen] = squares / (variance or 1)  # A gap counts as one standard deviation.
     return traits, misfits
 
 
 def series_of(
-    column: Column, feature: Feature, seen: HostArray, level_counts: HostArray | None = None
+    column: Column, feature: Feature, seen: Seen, level_counts: HostArray | None = None
 ) -> Iterator[tuple[Hashable | None, HostArray, Callable[[float], str]]]:
     """The numbers to average: the column itself, or an indicator for each of its levels."""
     if feature.labels or feature.type in ("binary", "asymmetric"):
@@ -188,16 +197,18 @@ def series_of(
             yield level, is_level.astype(np.float64), "{:.0%}".format
         return
     values = numbers_in(column, feature.origin)
-    if (is_huge := np.abs(values) > np.finfo(np.float64).max / 2).any():
-        row = is_huge.argmax()
+    observed = values[seen]
+    low, high = float(observed.min()), float(observed.max())
+    if max(-low, high) > LARGEST:
+        row = (np.abs(values) > LARGEST).argmax()
         raise ValueError(f"Column {column.name!r} has {values[row]} at row {row}. Make it a gap.")
     if feature.origin is None:
-        yield None, values[seen], number_layout(values[seen]).format
+        yield None, observed, number_layout(high - low or abs(low) or 1).format
     else:
-        yield None, values[seen], partial(show_time, feature.origin, np.ptp(values[seen]))
+        yield None, observed, partial(show_time, feature.origin, high - low)
 
 
-def level_codes(column: Column, feature: Feature, seen: HostArray) -> HostArray:
+def level_codes(column: Column, feature: Feature, seen: Seen) -> HostArray:
     return (feature.encode([column])[seen] - (feature.type == "ordinal")).astype(np.int64)
 
 
@@ -217,9 +228,9 @@ def indicators(
         yield OTHER_LEVELS, ~np.isin(codes, shown)
 
 
-def number_layout(values: HostArray) -> str:
+def number_layout(span: float) -> str:
     """Show about three digits of the column's range."""
-    magnitude = math.floor(math.log10(np.ptp(values) or abs(values[0]) or 1))
+    magnitude = math.floor(math.log10(span))
     return f"{{:z.{max(0, 2 - magnitude)}f}}" if -6 < magnitude < 12 else "{:.6g}"
 
 

@@ -11,7 +11,7 @@ from gpuclust_kernels.threads import run_tasks
 
 Result = TypeVar("Result")
 
-CELLS_IN_CACHE = 1 << 16
+BYTES_IN_CACHE = 1 << 19
 CELLS_ON_DEVICE = 1 << 24
 
 
@@ -19,5 +19,5 @@ def over_bands(work: Callable[[slice], Result], X: Array) -> list[Result]:
     """NumPy's bands stay in the cache and run on threads. Others keep to the caller's stream."""
     n_rows, n_columns = X.shape
     if isinstance(X, np.ndarray):
-        return run_tasks(work, spans(n_rows, CELLS_IN_CACHE // max(n_columns, 1)))
+        return run_tasks(work, spans(n_rows, BYTES_IN_CACHE // max(n_columns * X.itemsize, 1)))
     return [work(band) for band in spans(n_rows, CELLS_ON_DEVICE // max(n_columns, 1))]

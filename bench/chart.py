@@ -37,12 +37,12 @@ def draw(results: list[dict]) -> Figure:
         ]
         ax.scatter(*np.reshape(points, (-1, 2)).T, 14, color, label=label, alpha=0.8, linewidths=0)
     ax.axvline(1, color="black", linewidth=0.8)
-    ax.set(xscale="log", xlabel="Times as fast as the fastest other tool")
+    ax.set(xscale="log", xlabel="Times as fast as the case's fastest peer")
     ax.set_yticks(range(len(names)), names)
     ax.xaxis.set_major_formatter("{x:g}")
     ax.grid(axis="x", color="0.9")
     ax.set_axisbelow(True)
-    ax.legend(title="The other tool takes", loc="lower right")
+    ax.legend(title="The peer takes", loc="lower right")
     return figure
 
 

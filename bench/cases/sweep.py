@@ -177,7 +177,10 @@ def study_cases() -> Iterator[Case]:
             "spanning_tree",
             data,
             lambda g, X, backend: g.hierarchy.spanning_tree(X, backend=backend).lengths.sum(),
-            (Contender("SciPy", "scipy.sparse.csgraph", their_edges),),
+            (
+                Contender("quitefastmst", "quitefastmst", lambda q, X: q.mst_euclid(X)[0].sum()),
+                Contender("SciPy", "scipy.sparse.csgraph", their_edges),
+            ),
             close,
         )
         yield from on_backends(

@@ -1,4 +1,4 @@
-"""Inputs of odd sizes, widths, types and layouts, which nothing was tuned on."""
+"""Inputs of odd sizes, widths, types and layouts."""
 
 from collections.abc import Callable
 from functools import cache

@@ -12,6 +12,8 @@ from gpuclust.partition import kleaders
 from gpuclust.validate import silhouette, silhouette_samples
 from gpuclust_kernels.runtime.threads import thread_limit
 
+__version__ = "0.1.0"
+
 __all__ = [
     "analyze",
     "cdist",

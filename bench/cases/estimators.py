@@ -5,8 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from bench.cases.leaders import at_most
-from bench.datasets import clustered
+from bench.cases.leaders import at_most, fitting
+from bench.datasets import clustered, embeddings, gaussian
 from bench.model import Agreement, Case, Contender, Dataset
 
 
@@ -46,6 +46,31 @@ def means(data: Dataset, k: int, target: float) -> Case:
     return Case(f"estimators/kleaders/{data.name}", data, ours, peers, at_most(1e-3), target)
 
 
+def stream(data: Dataset, k: int, batch: int) -> Case:
+    """One pass of `partial_fit`, the first batch included. The criterion is that of all rows."""
+
+    def fed(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        for start in range(0, len(X), batch):
+            model.partial_fit(X[start : start + batch])
+        return X, model.cluster_centers_
+
+    def criterion(answer: tuple[np.ndarray, np.ndarray]) -> float:
+        from sklearn.metrics import pairwise_distances_argmin_min
+
+        return float(np.square(pairwise_distances_argmin_min(*answer)[1], dtype=float).sum())
+
+    def our_pass(e: Any, X: np.ndarray) -> Any:
+        return fed(e.KMeans(fitting(k, X), random_state=0, backend="numba"), X)
+
+    def their_pass(s: Any, X: np.ndarray) -> Any:
+        return fed(s.MiniBatchKMeans(fitting(k, X), random_state=0), X)
+
+    ours = Contender("gpuclust", "gpuclust.estimators", our_pass, digest=criterion)
+    peers = (Contender("scikit-learn", "sklearn.cluster", their_pass, digest=criterion),)
+    name = f"estimators/stream/{data.name}/k{k}-batch{batch}"
+    return Case(name, data, ours, peers, at_most(0), 2)
+
+
 def imputation(data: Dataset, target: float) -> Case:
     def gapped(X: np.ndarray) -> np.ndarray:
         """Standardised, as ours compares rows that way and scikit-learn's does not scale."""
@@ -72,6 +97,11 @@ def cases() -> Iterator[Case]:
         yield imputation(data, target)
     yield means(small, 3, 1)
     yield means(clustered(500_000, 16, 64), 64, 2)
+    yield stream(clustered(500_000, 16, 64), 64, 1024)
+    yield stream(clustered(500_000, 32, 100), 100, 10_000)
+    yield stream(gaussian(500_000, 16), 64, 4096)
+    yield stream(embeddings(117_000), 256, 4096)
+    yield stream(embeddings(117_000), 64, 1024)
 
 
 CASES = list(cases())

@@ -99,6 +99,7 @@ SOUND: dict[str, Callable[[Any], bool]] = {
     "FittedRows": lambda kept: kept.rows is None or are_rows_of_length(kept.rows, kept.n_rows),
     "FuzzyPartition": has_sound_centres,
     "KLeaders": has_sound_leaders,
+    "KMeans": has_sound_leaders,
     "Measure": is_sound_measure,
     "NearestCentre": lambda label: is_table(label.leaders),
     "NearestMedoid": lambda label: type(label.medoids) is Rows,

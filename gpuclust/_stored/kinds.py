@@ -5,12 +5,14 @@ from functools import cache
 from importlib import import_module
 from typing import Any, NoReturn
 
+import numpy as np
+
 from gpuclust._stored import formulas
 from gpuclust_kernels import Backend
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.formulas.metric import Metric
 
-VERSION = 1
+VERSION = 2
 """Goes up whenever the fields of a kind change. tests/stored/test_format.py notices."""
 
 Fields = dict[str, Any]
@@ -32,6 +34,7 @@ PUBLIC = {
     "RegressionImputer": "estimators.imputers",
     "TrendImputer": "estimators.imputers",
     "KLeaders": "estimators.leaders",
+    "KMeans": "estimators.leaders",
     "QuotientScaler": "estimators.scalers",
     "Standardiser": "estimators.scalers",
     "Unitariser": "estimators.scalers",
@@ -189,10 +192,13 @@ def filled(value: Any, fields: Fields) -> Any:
 
 
 def upgraded(kind: str, version: int, fields: Fields) -> Fields:
-    """Bring fields up to date. A version 2 will add its step from version 1 here."""
+    """Bring fields up to date."""
     if version > VERSION:
         raise ValueError(
             f"This {kind} was stored in format {version}, but this gpuclust reads formats up to "
             f"{VERSION}. Upgrade gpuclust."
         )
+    if version < 2 and kind == "KLeaders" and "labels_" in fields:  # What partial_fit goes on from.
+        weights = np.bincount(fields["labels_"], minlength=fields["_n_features_out"]).astype(float)
+        return fields | {"_weights": weights, "_cost": fields["inertia_"], "n_steps_": 0}
     return fields

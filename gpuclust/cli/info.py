@@ -5,8 +5,8 @@ import importlib
 import os
 import platform
 from collections.abc import Iterator
-from importlib.metadata import PackageNotFoundError, version
 
+from gpuclust import __version__
 from gpuclust._core import aligned
 from gpuclust.comparison.running import open_backends
 from gpuclust_kernels import BACKEND_NAMES
@@ -24,7 +24,7 @@ def run(options: argparse.Namespace) -> int:
 
 
 def facts() -> Iterator[tuple[str, str]]:
-    yield "gpuclust", own_version()
+    yield "gpuclust", __version__
     yield "Python", f"{platform.python_version()} on {platform.system()} {platform.machine()}"
     yield "Threads", str(thread_count())
     yield "Free memory", format_bytes(free_host_memory())
@@ -39,13 +39,6 @@ def facts() -> Iterator[tuple[str, str]]:
         yield "GPUs", "none usable"
     else:
         yield from gpus()
-
-
-def own_version() -> str:
-    try:
-        return version("gpuclust")
-    except PackageNotFoundError:
-        return "not installed; running from source"
 
 
 def gpus() -> Iterator[tuple[str, str]]:

@@ -12,7 +12,7 @@ if find_spec("sklearn") is None:
 from gpuclust.estimators.agglomerative import AgglomerativeClustering
 from gpuclust.estimators.density import DBSCAN, HDBSCAN
 from gpuclust.estimators.imputers import NearestImputer, RegressionImputer, TrendImputer
-from gpuclust.estimators.leaders import KLeaders
+from gpuclust.estimators.leaders import KLeaders, KMeans
 from gpuclust.estimators.scalers import QuotientScaler, Standardiser, Unitariser
 from gpuclust.estimators.selectors import (
     HellwigCapacitySelector,
@@ -28,6 +28,7 @@ __all__ = [
     "HellwigCapacitySelector",
     "HellwigParametricSelector",
     "KLeaders",
+    "KMeans",
     "NearestImputer",
     "QuotientScaler",
     "RegressionImputer",

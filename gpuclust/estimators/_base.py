@@ -32,6 +32,8 @@ def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
 def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
     """Check that X has the columns of the fit. After a fit on an array, it becomes one."""
     check_is_fitted(estimator)
+    if checks.keys() <= {"accept_sparse"} and is_like_the_fit(estimator, X):
+        return X
     table = checked(estimator, X, reset=False, **checks)
     fitted, found = estimator._column_names, names_of(table)
     if found is None:
@@ -44,6 +46,14 @@ def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
             "that order."
         )
     return table
+
+
+def is_like_the_fit(estimator: Any, X: Any) -> bool:
+    """Such an array passes scikit-learn's checks, which take longer than a small batch does."""
+    if type(X) is not np.ndarray or X.dtype not in (np.float64, np.float32) or not X.size:
+        return False
+    has_width = X.shape[1:] == (getattr(estimator, "n_features_in_", None),)
+    return has_width and estimator._column_names is None
 
 
 def for_own_function(X: Any) -> Any:

@@ -1,4 +1,4 @@
-"""`kleaders` as an estimator."""
+"""`kleaders` as an estimator, under its own name and under scikit-learn's."""
 
 import warnings
 from collections.abc import Iterator
@@ -14,8 +14,9 @@ from sklearn.base import (
 )
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils import check_random_state
+from sklearn.utils.metaestimators import available_if
 
-from gpuclust._core import as_array, as_sample_weight, counted
+from gpuclust._core import as_array, as_observations, as_sample_weight, counted
 from gpuclust._core.arguments import as_count, read_switch
 from gpuclust._measuring import MetricChoice, get_metric
 from gpuclust._measuring.matrices import completed, require_square
@@ -25,7 +26,9 @@ from gpuclust.estimators import _base
 from gpuclust.partition import TooFewDistinctRowsError, kleaders
 from gpuclust.partition.leaders import LeaderPartition, choose_rule, medoids_among
 from gpuclust.partition.placing import CentrePlacing, MedoidPlacing, takes_sparse
+from gpuclust.partition.streaming import ITERATIONS_PER_BATCH, MiniBatches, Stream
 from gpuclust_kernels import BackendChoice
+from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.runtime import HostArray
 
 AUTOMATIC_STARTS = 10
@@ -34,7 +37,7 @@ AUTOMATIC_STARTS = 10
 
 @stored
 class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """Gather rows around means, directions, medians or medoids. This stands in for `KMeans`.
+    """Gather rows around means, directions, medians or medoids, with `KMeans`'s interface.
 
     Parameters
     ----------
@@ -51,8 +54,8 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         None draws from NumPy's global state. A number gives the result of `kleaders` for it.
     copy_x : bool, default True
         X is never changed, which satisfies either value.
-    algorithm : "lloyd"
-        "elkan" is refused, as each backend chooses its own bounds.
+    algorithm : {"lloyd", "elkan"}, default "lloyd"
+        Both give the same clusters, and each backend chooses its own bounds.
     metric_params : dict, optional
         The metric's parameters, for medoids.
     max_iter, tol, metric, medoids, refine, backend
@@ -68,9 +71,13 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         The weighted sum of the rows' distances to their leaders, squared for means.
     converged_ : bool
         False if `max_iter` stopped the best start.
+    n_steps_ : int
+        How many batches `partial_fit` has taken since the start, or since `fit`.
     labels_, n_iter_
         As in scikit-learn.
     """
+
+    cluster_centers_: Any
 
     def __init__(
         self,
@@ -107,6 +114,42 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Find the leaders. Rows of weight 0 get a label, and take no other part."""
+        return self._fit(X, sample_weight)
+
+    def _has_means(self) -> bool:
+        metric = _base.known_metric(self.metric) if isinstance(self.metric, str) else None
+        return not self.medoids and takes_sparse(metric)
+
+    @available_if(_has_means)
+    def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Move means or directions by one batch of a stream. The first needs `n_clusters` rows.
+
+        `labels_` and `inertia_` then describe how the rows of this batch joined their clusters.
+        """
+        if not hasattr(self, "cluster_centers_"):
+            n_iter = min(as_count(self.max_iter, "max_iter"), ITERATIONS_PER_BATCH)
+            self._fit(X, sample_weight, refine=None, max_iter=n_iter)
+        else:
+            X = _base.read_new(self, X, accept_sparse="csr")
+            batches = MiniBatches(self.metric, self.backend)
+            stream, self.labels_, self.inertia_ = batches.add(
+                self._stream(), X, weigh(sample_weight, X)
+            )
+            self.cluster_centers_, self._weights, self._cost = stream
+        self.n_steps_ += 1
+        return self
+
+    def _stream(self) -> Stream:
+        leaders = as_observations(self.cluster_centers_, "cluster_centers_")
+        shape = len(self._weights), self.n_features_in_
+        if leaders.shape != shape or self._placing != CentrePlacing(get_metric(self.metric).name):
+            raise ValueError(
+                "The metric or the shape of cluster_centers_ has changed since the last batch. "
+                "Start a new estimator, with the centres as init."
+            )
+        return Stream(leaders, self._weights, self._cost)
+
+    def _fit(self, X: Any, sample_weight: Any, **effort: Any) -> Self:
         X = _base.read_fitting(self, X, accept_sparse="csr")
         n_rows, params = X.shape[0], _base.read_metric_params(self.metric_params)
         self._check_parameters(n_rows)
@@ -119,7 +162,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         if len(kept) < n_rows:
             rows = X[np.ix_(kept, kept)] if is_precomputed else rows_of(X, kept)
         starts = self._starts(X, kept if rule is None else None)
-        found = self._best_partition(rows, weights[kept], starts, params)
+        found = self._best_partition(rows, weights[kept], starts, params | effort)
         repeats = np.minimum(np.arange(self.n_clusters), len(found.leaders) - 1)
         self.cluster_centers_ = None if is_precomputed else rows_of(found.leaders, repeats)
         self.medoid_indices_ = None if found.medoids is None else kept[found.medoids[repeats]]
@@ -133,6 +176,8 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         self.labels_ = found.labels if rows is X else self._placing.labels(X, *self._leaders())
         self.inertia_, self.n_iter_ = found.criterion, found.n_iter
         self.converged_, self._n_features_out = found.converged, len(repeats)
+        self._weights = np.bincount(found.labels, weights[kept], len(repeats))
+        self._cost, self.n_steps_ = found.criterion, 0
         return self
 
     def fit_predict(self, X: Any, y: Any = None, sample_weight: Any = None) -> HostArray:
@@ -166,11 +211,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return self.medoid_indices_ if centres is None else centres, self.backend
 
     def _check_parameters(self, n_rows: int) -> None:
-        if self.algorithm != "lloyd":
-            raise ValueError(
-                f"algorithm={self.algorithm!r} is not supported. Leave it out: the default already "
-                "skips distances by the triangle inequality where that pays."
-            )
+        require_choice(self.algorithm, "algorithm", ("lloyd", "elkan"))
         read_switch(self.copy_x, "copy_x")
         if not isinstance(self.verbose, bool):
             as_count(self.verbose, "verbose", lowest=0)
@@ -194,7 +235,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             given = [init(rows, self.n_clusters, random_state=random) for _ in range(n_init)]
         elif n_init > 1:
             message = f"Given leaders are one start, so n_init={n_init} counts as 1."
-            warnings.warn(message, RuntimeWarning, stacklevel=4)
+            warnings.warn(message, RuntimeWarning, stacklevel=5)
         for leaders in given:
             if eligible is not None:
                 leaders = medoids_among(leaders, self.n_clusters, X.shape[0], eligible)
@@ -207,7 +248,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         options = {name: getattr(self, name) for name in shared}
         progress = True if self.verbose else None
         search: Any = partial(
-            kleaders, X, sample_weight=weights, progress=progress, **options, **params
+            kleaders, X, sample_weight=weights, progress=progress, **options | params
         )
         k = min(self.n_clusters, len(weights))
         fits = (search(k, **start) for start in (starts if k == self.n_clusters else [{}]))
@@ -220,15 +261,56 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
                 f"X has only {counted(len(found.leaders), 'distinct row')} of positive weight, so "
                 f"the rest of the {self.n_clusters} clusters are empty."
             )
-            warnings.warn(message, ConvergenceWarning, stacklevel=3)
+            warnings.warn(message, ConvergenceWarning, stacklevel=4)
         return found
 
     def __sklearn_tags__(self) -> Any:
         tags = _base.tagged_for_metric(super().__sklearn_tags__(), self.metric, self.metric_params)
-        metric = _base.known_metric(self.metric) if isinstance(self.metric, str) else None
-        tags.input_tags.sparse = not self.medoids and takes_sparse(metric)
+        tags.input_tags.sparse = self._has_means()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
+
+
+@stored
+class KMeans(KLeaders):
+    """Lloyd's k-means from k-means++, as in scikit-learn's class. It also has `partial_fit`.
+
+    Parameters
+    ----------
+    refine : bool, default False
+        Search on from the first local optimum, as `KLeaders` does by default.
+    n_clusters, init, n_init, max_iter, tol, verbose, random_state, copy_x, algorithm, backend
+        As for `KLeaders`, whose attributes it has too.
+    """
+
+    metric, metric_params, medoids = "euclidean", None, False
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        verbose: int = 0,
+        random_state: Any = None,
+        copy_x: bool = True,
+        algorithm: str = "lloyd",
+        refine: bool = False,
+        backend: BackendChoice = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.verbose = verbose
+        self.random_state = random_state
+        self.copy_x = copy_x
+        self.algorithm = algorithm
+        self.refine = refine
+        self.backend = backend
 
 
 def rows_of(table: Any, rows: HostArray) -> Any:
@@ -237,7 +319,9 @@ def rows_of(table: Any, rows: HostArray) -> Any:
 
 def weigh(sample_weight: Any, X: Any) -> HostArray:
     """Read weights as scikit-learn gives them: one number stands for all, and 0 is allowed."""
-    given = as_array(1.0 if sample_weight is None else sample_weight, "sample_weight")
+    if sample_weight is None:
+        return np.ones(X.shape[0])
+    given = as_array(sample_weight, "sample_weight")
     return as_sample_weight(
         given if given.ndim else np.full(X.shape[0], given), X.shape[0], zeros=True
     )

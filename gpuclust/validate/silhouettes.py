@@ -1,6 +1,7 @@
 """The silhouette (Rousseeuw 1987), from sums of distances instead of their matrix."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 from itertools import chain
 from typing import Any
@@ -8,11 +9,13 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._core import like_input, on_callers_device, order_by_label
+from gpuclust._core import as_count, like_input, on_callers_device, order_by_label
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._frames.labels import Grouping, as_grouping, label_array, require_several_clusters
-from gpuclust._measuring import LeafDistances, backend_for, read_source
+from gpuclust._measuring import LeafDistances, backend_for, is_function, read_source
+from gpuclust._measuring.matrices import as_matrix, condensed_among
 from gpuclust._measuring.metrics import MetricChoice, naming_bad_pairs
+from gpuclust._measuring.sources import part_of
 from gpuclust_kernels import Backend, BackendChoice, Rows, Source, workloads
 from gpuclust_kernels.partitions import Groups
 from gpuclust_kernels.runtime import Array, HostArray, Progress, no_progress, spans, to_host
@@ -56,26 +59,41 @@ def silhouette_samples(
         one with no cluster NaN.
     """
     source, array = read_source(X, metric, params, "X"), label_array(labels)
-    columns = array.T if array.ndim == 2 and array.size else [array]
-    groupings = [as_grouping(column, len(source)) for column in columns]
-    for grouping in groupings:
-        require_several_clusters(grouping, "The silhouette")
-    work = partial(workloads.silhouettes, source, max(len(each.sizes) for each in groupings))
-    engine = backend_for(backend, source, workload=work)
-    bar = ProgressBar(progress, "silhouette", remedy="Score a sample of the rows instead.")
-    with naming_bad_pairs(source), bar as report:
-        widths = find_widths(engine, source, groupings, report)
-    return like_input(widths.T if array.ndim == 2 else widths[0], X)
+    return like_input(widths_by_row(source, array, backend, progress), X)
 
 
+@on_callers_device
 def silhouette(
-    X: ArrayLike, labels: ArrayLike, metric: MetricChoice | None = None, **options: Any
+    X: ArrayLike,
+    labels: ArrayLike,
+    metric: MetricChoice | None = None,
+    *,
+    sample_size: int | None = None,
+    random_state: int | np.random.Generator | None = 0,
+    backend: BackendChoice = "auto",
+    progress: ProgressChoice = None,
+    **params: Any,
 ) -> float | HostArray:
     """The mean of `silhouette_samples`: one number, or one for each column of labels.
 
     Rows labelled -1 are left out.
+
+    Parameters
+    ----------
+    sample_size : int, optional
+        Score only so many drawn rows, among themselves, as scikit-learn does.
+    random_state : int, numpy.random.Generator or None, default 0
+        A number draws the rows that it does there. None gives other rows each time.
+    X, labels, metric, backend, progress, **params
+        As for `silhouette_samples`.
     """
-    means = np.nanmean(to_host(silhouette_samples(X, labels, metric, **options)), axis=0)
+    array = label_array(labels)
+    if sample_size is None:
+        source = read_source(X, metric, params, "X")
+    else:
+        rows = draw_sample(len(np.atleast_1d(array)), sample_size, random_state)
+        source, array = read_sample(X, metric, params, rows, array.shape), array[rows]
+    means = np.nanmean(widths_by_row(source, array, backend, progress), axis=0)
     return means if means.ndim else float(means)
 
 
@@ -89,6 +107,44 @@ def silhouette_by_cluster(
     grouping = as_grouping(labels)
     widths = to_host(silhouette_samples(X, labels, metric, **options))
     return np.bincount(grouping.codes, widths) / grouping.sizes
+
+
+def draw_sample(n_rows: int, size: Any, seed: Any) -> HostArray:
+    size = as_count(size, "sample_size", lowest=2)
+    if not (seed is None or isinstance(seed, np.random.Generator | np.random.RandomState)):
+        seed = np.random.RandomState(as_count(seed, "random_state", (1 << 32) - 1, lowest=0))
+    return np.sort((seed or np.random.default_rng()).permutation(n_rows)[:size])
+
+
+def read_sample(
+    X: Any, metric: MetricChoice | None, params: Any, rows: HostArray, shape: tuple[int, ...]
+) -> Source:
+    """Check all of X against labels of this shape, and keep some rows."""
+    if is_function(metric) and np.shape(X)[:1] == shape[:1]:  # Or it is called on all pairs.
+        return read_source(part_of(X, rows, metric), metric, params, "X")
+    source = read_source(X, metric, params, "X")
+    if shape[:1] != (len(source),):
+        raise ValueError(
+            f"labels must have one label for each of the {len(source)} rows, but has shape {shape}."
+        )
+    if isinstance(source, Rows):
+        return source.take(rows)
+    return as_matrix(condensed_among(replace(source, values=to_host(source.values)), rows))
+
+
+def widths_by_row(
+    source: Source, labels: HostArray, backend: BackendChoice, progress: ProgressChoice
+) -> HostArray:
+    columns = labels.T if labels.ndim == 2 and labels.size else [labels]
+    groupings = [as_grouping(column, len(source)) for column in columns]
+    for grouping in groupings:
+        require_several_clusters(grouping, "The silhouette")
+    work = partial(workloads.silhouettes, source, max(len(each.sizes) for each in groupings))
+    engine = backend_for(backend, source, workload=work)
+    bar = ProgressBar(progress, "silhouette", remedy="Score a sample of the rows instead.")
+    with naming_bad_pairs(source), bar as report:
+        widths = find_widths(engine, source, groupings, report)
+    return widths.T if labels.ndim == 2 else widths[0]
 
 
 def find_widths(

@@ -52,7 +52,7 @@ def nothing_to_compile(monkeypatch):
 @pytest.mark.parametrize("name", estimators.__all__)
 def test_scikit_learns_checks(name):
     estimator = getattr(estimators, name)()
-    expected = SEEDING if name == "KLeaders" else None
+    expected = SEEDING if name in ("KLeaders", "KMeans") else None
     estimator_checks.check_estimator(estimator, expected_failed_checks=expected, on_skip=None)
     estimator_checks.check_dataframe_column_names_consistency(name, estimator)
     for check in FRAME_CHECKS if hasattr(estimator, "transform") else ():
@@ -61,7 +61,11 @@ def test_scikit_learns_checks(name):
 
 @pytest.mark.parametrize(
     ("ours", "theirs"),
-    [(AgglomerativeClustering, cluster.AgglomerativeClustering), (KLeaders, cluster.KMeans)],
+    [
+        (AgglomerativeClustering, cluster.AgglomerativeClustering),
+        (KLeaders, cluster.KMeans),
+        (estimators.KMeans, cluster.KMeans),
+    ],
 )
 def test_scikit_learns_parameters_have_their_defaults(ours, theirs):
     assert theirs().get_params().items() <= ours().get_params().items()
@@ -249,7 +253,7 @@ def test_verbose_shows_progress(capsys):
         (AgglomerativeClustering(metric="precomputed"), "square"),
         (AgglomerativeClustering(metric=np.abs), "square"),
         (AgglomerativeClustering(metric="clark", linkage="single"), "of X"),
-        (KLeaders(algorithm="elkan"), "algorithm='elkan' is not supported"),
+        (KLeaders(algorithm="full"), "algorithm must"),
         (KLeaders(61), "n_samples=60"),
         (KLeaders(n_init=0), "n_init must"),
         (KLeaders(init="best"), "init must"),

@@ -230,7 +230,7 @@ def manifest_with(model, version=1):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        (manifest_with("null", 2), "format 2.*Upgrade gpuclust"),
+        (manifest_with("null", 99), "format 99.*Upgrade gpuclust"),
         (manifest_with("null", '"1"'), "damaged"),
         (manifest_with("[]"), "holds no model"),
         ({"manifest.json": "{}"}, "not a saved gpuclust model"),

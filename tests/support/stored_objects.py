@@ -8,6 +8,7 @@ scikit-learn 1.6.1 and Polars 1.20, so that newer versions of those can read the
 """
 
 import contextlib
+import copy
 import dataclasses
 import itertools
 import json
@@ -236,6 +237,10 @@ NEWER = {
     ),
     "DBSCAN": (lambda: estimators.DBSCAN(2).fit(X), lambda stored: stored.components_),
     "tree that predicts": estimator("AgglomerativeClustering", "predict", 3),
+    "KMeans of a stream": (
+        lambda: estimators.KMeans(3, random_state=0).partial_fit(X[:20]).partial_fit(X[20:]),
+        lambda stored: copy.deepcopy(stored).partial_fit(NEW).cluster_centers_,
+    ),
     "tiny cells": metric("euclidean", lambda rows: rows * 1e-200),
 }
 """What version 0 could not make, or pickles with another library's internals."""

@@ -17,7 +17,7 @@ from gpuclust_kernels.formulas.fitting import require_choice
 CHOICES = {
     "scale": ("standardise", "unitarise", "normalise", "none"),
     "gaps": ("regression", "nearest", "pairwise", "drop"),
-    "method": METHODS,
+    "method": (*METHODS, "pam", "diana", "genie", "hdbscan"),
     "backend": ("auto", *BACKEND_NAMES),
 }
 SELECTIONS = ("variation", "hellwig")

@@ -13,8 +13,8 @@ from gpuclust.analysis.input import matrices
 from gpuclust.analysis.input.columns import Roles, choose_columns
 from gpuclust.analysis.input.naming import row_names
 from gpuclust.analysis.input.sheets import Sheet, open_table, read_sheet, refuse_headings
-from gpuclust.analysis.model import explaining
-from gpuclust.analysis.model.checking import Checks, CountScores
+from gpuclust.analysis.model import deciding, explaining
+from gpuclust.analysis.model.checking import Checks
 from gpuclust.analysis.model.classifying import fit_classifier
 from gpuclust.analysis.model.clustering import build_hierarchy, find_clusters, plan_procedure
 from gpuclust.analysis.model.given import prepare_distances
@@ -67,7 +67,7 @@ def analyze(
     threshold : float, optional
         Cut the tree at this height instead.
     max_clusters : int, optional
-        The largest number to score. By default 10, or 25 if the best is close to 10.
+        The largest number to score. By default 10, or up to 66 if the rows point to more.
     columns, ignore, describe : sequences of names or positions
         The only columns to cluster on, those to leave out, and those to profile but not use.
     types : dict, optional
@@ -92,7 +92,8 @@ def analyze(
     metric, metric_params : str and dict, optional
         Any metric of `pdist` with its parameters, or "precomputed" if the table holds distances.
     method : str, optional
-        A method of `linkage`, or "kleaders".
+        A method of `linkage`, "kleaders", "pam", "diana", "genie" or "hdbscan". By default Ward,
+        unless another follows the sparse borders between groups far better.
     beta : float, optional
         That of the method "flexible", by default -0.25.
     refine : bool, optional
@@ -180,17 +181,24 @@ def study(
     sheet: Sheet, prepared: Prepared, options: Options, log: Log, progress: ProgressChoice
 ) -> Analysis:
     procedure = plan_procedure(prepared, options, log)
-    hierarchy = build_hierarchy(procedure, options, log, progress)
-    checks = Checks(prepared, procedure, hierarchy, progress)
-    survey = checks.survey(options)
-    k = choose_count(survey, options, log)
+    checks = Checks(procedure, build_hierarchy(procedure, options, log, progress), progress)
+    survey = checks.survey(prepared, options)
+    k = deciding.choose_count(survey, len(procedure), options, log)
+    if survey and survey.suggestion.has_structure and prepared.metric_name == "precomputed":
+        log.notes.append("Distances hide their columns, so skew or steps may pass for groups.")
+    if options.method is None:
+        checks, _ = deciding.choose_method(checks, survey, k, log)
+    procedure, hierarchy = checks.procedure, checks.hierarchy
     clusters = find_clusters(procedure, hierarchy, k, prepared.first_copies, options, log, progress)
-    labels = clusters.labels
-    widths, stability = checks.judge(labels, survey, log)
-    profile = explaining.profile_of(sheet, prepared, labels, options)
-    uses = explaining.column_uses(prepared, profile, log)
-    explaining.warn_of_repeats(prepared, uses, labels, options, log)
-    explaining.warn_of_weaknesses(uses, profile.sizes, stability, options, log)
+    labels, placed = clusters.labels, clusters.labels >= 0
+    widths, stability = checks.judge(clusters.filled, survey, log)
+    clustered = prepared if placed.all() else prepared.among(placed)
+    if n_noise := len(labels) - len(clustered.rows):
+        log.chose("units", f"No cluster for {counted(n_noise, 'row')}", "HDBSCAN calls them noise")
+    profile = explaining.profile_of(sheet, clustered, labels[placed], options)
+    uses = explaining.column_uses(clustered, profile, log)
+    explaining.warn_of_repeats(clustered, uses, labels[placed], options, log)
+    explaining.warn_of_weaknesses(clustered, uses, profile.sizes, stability, options, log)
     coordinates, map_shares = draw_map(procedure, prepared.metric_name, log)
 
     def in_table_order(values: HostArray, filler: float = np.nan) -> HostArray:
@@ -204,13 +212,14 @@ def study(
         tree, tree_rows = hierarchy.renumbered(order), prepared.rows[hierarchy.leaves[order]]
         tree_labels = clusters.branches[order]
 
+    is_level = k is not None and procedure.method != "hdbscan"
     return Analysis(
         labels=in_table_order(labels, -1),
         row_names=row_names(sheet, prepared.roles),
         tree=tree,
         tree_rows=tree_rows,
         tree_labels=tree_labels,
-        cut_height=hierarchy.height_for(k) if hierarchy and k else options.threshold,
+        cut_height=hierarchy.height_for(k or 0) if hierarchy and is_level else options.threshold,
         choices=log.choices,
         columns=uses,
         described=[variable.name for variable in prepared.roles.described],
@@ -218,9 +227,9 @@ def study(
         warnings=log.warnings,
         notes=log.notes,
         candidates=survey.table if survey else [],
-        suggested=survey.k if survey else None,
-        has_structure=survey.has_structure if survey else None,
-        silhouettes=in_table_order(widths),
+        suggested=survey.suggestion.k if survey else None,
+        has_structure=survey.suggestion.has_structure if survey else None,
+        silhouettes=in_table_order(np.where(placed, widths, np.nan)),
         stability=stability,
         profile=profile,
         values=in_table_order(prepared.values[:, : len(uses)]),
@@ -230,24 +239,3 @@ def study(
         command=options.as_call(),
         _classifier=fit_classifier(sheet, prepared, procedure, clusters, options),
     )
-
-
-def choose_count(survey: CountScores | None, options: Options, log: Log) -> int | None:
-    """None stands for as many as the threshold gives."""
-    k, step = options.n_clusters, "number of clusters"
-    if k is not None or options.threshold is not None:
-        choice = f"Cut at the height {options.threshold:g}" if k is None else str(k)
-        best = survey.k if survey and survey.has_structure else k
-        log.chose(step, choice, AS_ASKED + f"; the scores favour {best}" * (best != k))
-    elif survey is None:
-        k = 2
-        log.chose(step, "2", "there are too few rows to score any number")
-    else:
-        k = survey.k
-        log.chose(step, str(k), survey.reason)
-    if survey is not None and not survey.has_structure:
-        log.warnings.append(
-            "The rows show no clear groups. Take the clusters as a way to divide them, and not as "
-            "types that were discovered."
-        )
-    return k

@@ -54,7 +54,7 @@ def add_clustering_options(parser: argparse.ArgumentParser) -> None:
         help="euclidean, gower, cosine, jaccard, ...; precomputed if FILE holds distances",
     )
     add("--metric-params", **listing(arguments.parameter_list, "P=X"), help="such as p=3")
-    add("--method", choices=CHOICES["method"], help="a linkage, or kleaders")
+    add("--method", choices=CHOICES["method"], help="default: the best of a few")
     add("--beta", type=float, metavar="B", help="for the flexible method (default: -0.25)")
     add("--refine", action=argparse.BooleanOptionalAction, help="improve the cut by k-leaders")
     add("--tree-size", type=whole_number(2), metavar="N", help="build the tree on N random rows")

@@ -1,6 +1,6 @@
 """Suggest a number of clusters, and say whether there are any."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -9,11 +9,12 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import as_count, like_input, on_callers_device, read_generator
 from gpuclust._core.progress import ProgressBar, ProgressChoice
-from gpuclust._core.text import aligned, counted, described, listed
+from gpuclust._core.text import aligned, counted, described
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice, naming_bad_pairs
 from gpuclust._stored.marking import stored
 from gpuclust.validate import null_references
+from gpuclust.validate.borders import MOST_LINKED_ROWS, Links
 from gpuclust.validate.clusterer import Clusterer, open_clusterer
 from gpuclust.validate.resampling import mean_overlaps
 from gpuclust.validate.scatter import Scatter
@@ -26,7 +27,8 @@ DRAWS_PER_RESAMPLE = 1000
 WEAK_SILHOUETTE = 0.25
 STABLE_OVERLAP = 0.75
 SIMILAR_STABILITY = 0.1
-NEARLY_AS_GOOD = 0.95
+FEW_ROWS = 30
+"""Among fewer, chance reaches so high that only the plainest groups beat it."""
 
 
 @stored
@@ -60,11 +62,16 @@ class Candidate(NamedTuple):
     smallest: int
     only_outliers: bool
 
+    @property
+    def merit(self) -> float:
+        """What decides among the numbers that beat chance: the lead over it, times stability."""
+        return (self.silhouette - self.chance) * self.stability
+
 
 HEADINGS = {
     "k": ("k", "d"),
     "silhouette": ("silhouette", "z.3f"),
-    "chance": ("one cloud", "z.3f"),
+    "chance": ("chance", "z.3f"),
     "chance_limit": ("at most", "z.3f"),
     "stability": ("stability", ".2f"),
     "least_stability": ("least", ".2f"),
@@ -85,7 +92,7 @@ class ClusterCount:
     k, labels
         The suggestion and its clusters. It is 1 only if every candidate just splits off outliers.
     has_structure
-        False if the clusters are no more than slices of a continuum.
+        False if there is no evidence of groups, which does not prove that there are none.
     reason
         Why, in a few sentences.
     table
@@ -144,7 +151,7 @@ def choose_k(
     sample_size : int or None, default 10,000
         The most rows to compute silhouettes on, or None for all. All rows are always clustered.
     n_draws : int, default 20
-        How many resamples, and Gaussian and uniform null references, to cluster; at least 5.
+        How many resamples and null references to cluster; at least 5.
     random_state : int, numpy.random.Generator or None, default 0
         The seed.
     metric, backend, progress, **params
@@ -154,7 +161,7 @@ def choose_k(
     n_draws = as_count(n_draws, "n_draws", lowest=5)
     if not isinstance(method, str | Linkage):
         raise TypeError(f"method must be a name such as 'ward', but is {described(method)}.")
-    clusterer = open_clusterer(X, method, metric, params, backend, 3 * n_draws, random)
+    clusterer = open_clusterer(X, method, metric, params, backend, 2 * n_draws, random)
     n, most = len(clusterer), min(wanted[-1], len(clusterer) - 1)
     if wanted[0] > most:
         raise ValueError(f"X has {counted(n, 'row')}, too few to judge {wanted[0]} clusters.")
@@ -167,10 +174,17 @@ def choose_k(
             raise ValueError(f"X has only {distinct}, too few for {wanted[0]} clusters.")
         table = score_cuts(clusterer, cuts, fewest, size, n_draws, random, report)
     table = [row for row in table if row.k in wanted]
-    k, has_structure, reason = suggest(table, fewest, Standard())
+    rows = clusterer.sample(MOST_LINKED_ROWS, random)
+    links = None if has_categories(clusterer.source) else Links(clusterer.take(rows))
+    linked = [labels[rows] for labels in cuts]
+    k, has_structure, reason, _ = suggest(table, fewest, n, links, lambda k: [linked[k - 2]])
     labels = like_input(cuts[k - 2].copy() if k > 1 else np.zeros(n, np.int64), X)
     tree = None if method == "kleaders" else clusterer.tree
     return ClusterCount(k, labels, has_structure, reason, table, tree, describe_sampling(n, size))
+
+
+def has_categories(source: Source) -> bool:
+    return isinstance(source, Rows) and source.measure.metric.reads in ("table", "presence")
 
 
 def read_counts(n_clusters: Any) -> list[int]:
@@ -200,18 +214,15 @@ def score_cuts(
     most, scored = len(cuts) + 1, clusterer.sample(sample_size, random)
     silhouettes = clusterer.take(scored).silhouettes([labels[scored] for labels in cuts])
     body = clusterer.take(without_outliers(scored, cuts, min_size))
+    least_share = (min_size - 0.5) / len(clusterer)
+
+    def half(start: int) -> Progress:
+        return lambda done, total: progress(start * total + done, 2 * total)
+
     chance = null_references.chance_silhouettes(
-        null_references.reference_makers(body, min(len(body), null_references.MOST_ROWS), random),
-        most,
-        (min_size - 0.5) / len(clusterer),
-        n_draws,
-        lambda done, total: progress(2 * done, 3 * total),
+        body, null_references.MOST_ROWS, most, least_share, n_draws, random, half(0)
     )
-
-    def last_third(done: int, total: int) -> None:
-        progress(2 * total + done, 3 * total)
-
-    overlaps = mean_overlaps(clusterer, cuts, 2, n_draws, DRAWS_PER_RESAMPLE, random, last_third)
+    overlaps = mean_overlaps(clusterer, cuts, 2, n_draws, DRAWS_PER_RESAMPLE, random, half(1))
     return candidates(clusterer, cuts, min_size, silhouettes, chance, overlaps)
 
 
@@ -263,88 +274,89 @@ def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float
     return scatter.calinski_harabasz(), scatter.davies_bouldin(), scatter.variance_explained()
 
 
-class Standard(NamedTuple):
-    """What a number of clusters is held against.
+class Suggestion(NamedTuple):
+    k: int
+    has_structure: bool
+    reason: str
+    by_islands: bool = False
 
-    Attributes
-    ----------
-    chance
-        Names the data that gave the candidates' chance silhouettes.
-    parsimony
-        A candidate's merit is divided by k to this power.
-    least_stability
-        What a candidate needs besides beating chance.
+
+def suggest(
+    table: list[Candidate],
+    min_size: int,
+    n_rows: int,
+    links: Links | None,
+    cuts_at: Callable[[int], Iterable[HostArray]],
+) -> Suggestion:
+    """Go by the silhouettes, unless the rows lie in islands that a clustering follows.
+
+    `cuts_at(k)` gives the linked rows' clusters: those that the table scores, and then any others.
     """
+    found = by_silhouettes(table, min_size, n_rows)
+    chosen = next(iter(cuts_at(found.k))) if found.has_structure else None
+    if links is None or not links.outweighs(chosen):
+        return found
+    k = links.n_islands
+    if k not in (row.k for row in table) or not any(map(links.are_islands, cuts_at(k))):
+        remark = "Empty space parts some of the rows in a way that no clustering here follows."
+        return found._replace(reason=f"{found.reason} {remark}")
+    reason = f"Empty space parts the rows into {k} groups, unlike in similar tables without groups."
+    if found.has_structure and found.k != k:
+        reason += f" The runner-up is {found.k} clusters, which the silhouettes favour."
+    return Suggestion(k, True, reason, True)
 
-    chance: str = "one cloud with the same covariance"
-    parsimony: float = 0
-    least_stability: float = 0
 
-    def is_met(self, row: Candidate) -> bool:
-        return row.silhouette > row.chance_limit and row.stability >= self.least_stability
-
-    def merit(self, row: Candidate) -> float:
-        return (row.silhouette - row.chance) * row.stability / row.k**self.parsimony
-
-
-def suggest(table: list[Candidate], min_size: int, standard: Standard) -> tuple[int, bool, str]:
-    """Return k, whether there is structure, and the reason."""
+def by_silhouettes(table: list[Candidate], min_size: int, n_rows: int) -> Suggestion:
     eligible = [row for row in table if not row.only_outliers]
     if not eligible:
         reason = (
-            "No cluster structure was found: each k only splits off groups of fewer than "
+            "There is no evidence of groups: each number of clusters only splits off fewer than "
             f"{min_size:,} rows. Look at those outliers, or try another method."
         )
-        return 1, False, reason
-    if clear := list(filter(standard.is_met, eligible)):
-        best = max(clear, key=standard.merit)
-        return best.k, True, " ".join(praise(best, table, min_size, standard))
+        return Suggestion(1, False, reason)
+    if clear := [row for row in eligible if row.silhouette > row.chance_limit]:
+        best, *others = sorted(clear, key=lambda row: -row.merit)
+        return Suggestion(best.k, True, " ".join(praise(best, others, table, min_size)))
     enough = max(row.stability for row in eligible) - SIMILAR_STABILITY
     best = next(row for row in eligible if row.stability >= enough)
-    stable = "stable and " if standard.least_stability else ""
+    finding = "are too few rows to tell" if n_rows < FEW_ROWS else "is no evidence of groups"
     reason = (
-        f"The data show no cluster structure: no k is {stable}clearly better separated than slices "
-        f"of {standard.chance}. k = {best.k} is the simplest of the most stable ways to slice this "
-        f"continuum, with a silhouette of {best.silhouette:z.2f} where chance reaches up to "
+        f"There {finding}: no number of clusters is clearly better separated than in similar "
+        f"tables without groups. {best.k} clusters are the simplest stable way to divide the rows, "
+        f"with a silhouette of {best.silhouette:z.2f} where chance reaches up to "
         f"{best.chance_limit:z.2f}."
     )
     if best.silhouette > (best.chance + best.chance_limit) / 2:
         reason += " It is a close call: clusters that overlap can look like this too."
-    return best.k, False, reason
+    return Suggestion(best.k, False, reason)
 
 
-def praise(best: Candidate, table: list[Candidate], min_size: int, standard: Standard) -> list[str]:
+def praise(
+    best: Candidate, others: list[Candidate], table: list[Candidate], min_size: int
+) -> list[str]:
     sentences = [
-        f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where "
-        f"{standard.chance} gives {best.chance:z.2f}, and its stability is {best.stability:.2f}."
+        f"k = {best.k} stands out most: its silhouette is {best.silhouette:z.2f}, where similar "
+        f"tables without groups give {best.chance:z.2f}, and its stability is {best.stability:.2f}."
     ]
-    top = max((row for row in table if not row.only_outliers), key=lambda row: row.silhouette)
-    if top is not best:
-        drawback = f"chance gives {top.chance:z.2f} there, and its stability is {top.stability:.2f}"
-        if standard.parsimony and top.k > best.k:
-            drawback = "categories can always be sorted into finer groups"
-        sentences.append(
-            f"k = {top.k} has the highest silhouette, {top.silhouette:z.2f}, but {drawback}."
-        )
-    enough = NEARLY_AS_GOOD * standard.merit(best)
-    others = [row for row in table if row is not best and not row.only_outliers]
-    if close := [row.k for row in others if standard.is_met(row) and standard.merit(row) > enough]:
-        sentences.append(f"Nearly as good: k = {listed(close)}.")
+    if others and best.merit > 0:
+        share = others[0].merit / best.merit
+        sentences.append(f"The runner-up is {others[0].k} clusters, with {share:.0%} of its merit.")
     if best.silhouette < WEAK_SILHOUETTE:
-        sentences.append("That is low: the clusters overlap, and skewed columns alone can do this.")
-    if (overlap := best.least_stability) < STABLE_OVERLAP:
-        sentences.append(f"Not every cluster recurs in resamples (overlap {overlap:.2f}).")
+        sentences.append("A silhouette this low means that the clusters overlap.")
+    if best.least_stability < STABLE_OVERLAP:
+        sentences.append("Not every cluster is found again in resamples.")
     if best.smallest < min_size:
         sentences.append(f"The smallest cluster is just {counted(best.smallest, 'outlying row')}.")
     if best is table[-1] and len(table) > 1:
-        sentences.append("It is the largest k tried, so more clusters may be better still.")
+        sentences.append("It is the largest number tried, so more clusters may be better still.")
     return sentences
 
 
 def describe_sampling(n_rows: int, sample_size: int) -> str:
     sizes = {
         "silhouettes": sample_size,
-        "the clouds": min(sample_size, null_references.MOST_ROWS),
+        "the null references": min(sample_size, null_references.MOST_ROWS),
+        "the links between neighbours": MOST_LINKED_ROWS,
         "each resample": DRAWS_PER_RESAMPLE,
     }
     parts = [f"{size:,} for {use}" for use, size in sizes.items() if size < n_rows]

@@ -28,6 +28,7 @@ from gpuclust_kernels.formulas.ties import first_largest
 from gpuclust_kernels.runtime import HostArray, to_host
 
 METHODS = (*LINKAGES, "kleaders")
+WITH_LEADERS = "kleaders", "pam"
 
 Method = str | Linkage | Callable[[Any, int], Any]
 
@@ -67,7 +68,7 @@ class Clusterer:
         if isinstance(source, Rows):
             backend, source, rows = self.backend, source.take(rows), np.arange(len(rows))
         square = backend.distances_between(backend.load(source), rows, rows)
-        return to_host(square).astype(np.float64)
+        return to_host(square).astype(np.float64, copy=False)
 
     def silhouettes(self, cuts: list[HostArray]) -> HostArray:
         """The mean silhouette of each clustering, or NaN where there is only one cluster."""
@@ -90,7 +91,7 @@ class Clusterer:
             return [np.where(each.in_cluster, each.codes, OUTLIER) for each in groupings]
         if len(self) == 1:
             return [np.zeros(1, np.int64)] * (most - fewest + 1)
-        if self.method == "kleaders":
+        if self.method in WITH_LEADERS:
             by_count = dict(self.shrinking_partitions(fewest, min(most, len(self))))
             return [by_count[min(k, max(by_count))] for k in range(fewest, most + 1)]
         n_distinct = 1 + np.count_nonzero(self.tree[:, 2])
@@ -113,7 +114,7 @@ class Clusterer:
 
     def leaders(self, k: int, **options: Any) -> LeaderPartition:
         options |= {"metric": self.metric, "backend": self.backend, "progress": False}
-        return kleaders(self.data, k, **options)
+        return kleaders(self.data, k, medoids=self.method == "pam", **options)
 
     def one_leader_fewer(self, found: LeaderPartition) -> HostArray:
         """Drop the lesser of the two leaders that Ward's rule would merge."""

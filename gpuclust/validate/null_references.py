@@ -1,15 +1,12 @@
-"""Null references: data with the rows' covariance and no groups, which show what chance gives.
+"""Null references: tables like the rows but without groups, which show what chance gives.
 
 The idea is that of the gap statistic (Tibshirani, Walther and Hastie 2001). Unlike there, the score
-is the silhouette, references are Gaussian as well as uniform, and they match the covariance and
-not the ranges. Distances get theirs from classical scaling.
+is the silhouette, and a reference is a Gaussian copula: it keeps skew, counts, steps and
+correlations, none of which is a group. Distances get their columns from classical scaling.
 """
 
-import math
 from collections.abc import Callable
 from dataclasses import replace
-from functools import partial
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
@@ -17,6 +14,7 @@ import numpy as np
 from gpuclust._core import as_floats
 from gpuclust.distance import pdist
 from gpuclust.validate.clusterer import Clusterer
+from gpuclust.validate.copula import Copula
 from gpuclust_kernels import Rows
 from gpuclust_kernels.runtime import HostArray, Progress
 
@@ -24,7 +22,7 @@ MOST_ROWS = 800
 """Larger references score no higher and vary no more, so this errs towards no structure."""
 
 MOST_ROWS_TO_EMBED = 400
-"""Classical scaling takes cubic time, and only its leading variances matter."""
+"""Classical scaling takes cubic time."""
 
 NEARLY_EUCLIDEAN = 0.65
 """Missing cells make even the root of Gower's measure a little less than Euclidean."""
@@ -32,7 +30,11 @@ NEARLY_EUCLIDEAN = 0.65
 CHANCE_DEVIATIONS = 3.5
 """Wide enough that a reference rarely passes it at any of some twenty numbers of clusters."""
 
-NORMS = ("cityblock", "chebyshev", "minkowski")
+LEAST_LEAD, LEAST_RELATIVE_LEAD = 0.05, 0.2
+"""No copula fits exactly, and many rows would show that. A lead must reach one of these too."""
+
+Maker = Callable[[], Clusterer]
+"""Each call draws a new reference."""
 
 
 class Chance(NamedTuple):
@@ -42,36 +44,17 @@ class Chance(NamedTuple):
     limit: HostArray
 
 
-class Shape(NamedTuple):
-    """Turns uncorrelated noise of unit variance, a column for each axis, into a reference."""
-
-    n_axes: int
-    clusterer_of: Callable[[HostArray], Clusterer]
-
-
-def reference_makers(
-    clusterer: Clusterer, n_rows: int, random: np.random.Generator
-) -> list[Callable[[], Clusterer]]:
-    """Each call of one of these draws a new reference, Gaussian or uniform.
-
-    Uniform noise slices more cleanly than a Gaussian, so without it, it would pass for clusters.
-    """
-
-    def make(shape: Shape, noise: Callable[[tuple[int, int]], HostArray]) -> Clusterer:
-        return shape.clusterer_of(noise((n_rows, shape.n_axes)))
-
-    noises = random.standard_normal, lambda size: math.sqrt(3) * random.uniform(-1, 1, size)
-    return [partial(make, *kind) for kind in product(reference_shapes(clusterer, random), noises)]
-
-
 def chance_silhouettes(
-    makers: list[Callable[[], Clusterer]],
+    clusterer: Clusterer,
+    n_rows: int,
     most: int,
     least_share: float,
     n_draws: int,
+    random: np.random.Generator,
     progress: Progress,
 ) -> Chance:
-    """Cluster references of each kind, and keep the scores of the kind that has higher ones."""
+    """Cluster references of up to so many rows, as the clusterer would its own."""
+    makers = reference_makers(clusterer, min(n_rows, len(clusterer)), random)
     scores = np.empty((n_draws, len(makers), most - 1))
     for draw in range(n_draws):
         for kind, make in enumerate(makers):
@@ -82,60 +65,91 @@ def chance_silhouettes(
             firsts = np.maximum.accumulate(n_large)[:-1].searchsorted(np.arange(2, most + 1))
             scores[draw, kind] = reference.silhouettes(cuts)[firsts]
         progress(draw + 1, n_draws)
+    # On Fisher's scale, the limit stays below 1.
+    scores = np.arctanh(np.nan_to_num(scores).clip(-0.9999, 0.9999))
     means, deviations = scores.mean(axis=0), scores.std(axis=0, ddof=1)
-    return Chance(means.max(axis=0), (means + CHANCE_DEVIATIONS * deviations).max(axis=0))
+    typical, limit = np.tanh([means, means + CHANCE_DEVIATIONS * deviations]).max(axis=1)
+    least_lead = np.minimum(LEAST_LEAD, LEAST_RELATIVE_LEAD * typical)
+    return Chance(typical, np.maximum(limit, np.minimum(typical + least_lead, (1 + typical) / 2)))
 
 
 def count_large(cuts: list[HostArray], min_size: float) -> HostArray:
     return np.array([np.count_nonzero(np.bincount(labels) >= min_size) for labels in cuts])
 
 
-def reference_shapes(clusterer: Clusterer, random: np.random.Generator) -> list[Shape]:
-    X = coordinates(clusterer)
-    if X is None:
-        D = clusterer.distances(clusterer.sample(MOST_ROWS_TO_EMBED, random))
-        D /= D.max() or 1
-        variances = embedded_variances(D)
-        plain = embedded_shape(clusterer, variances, 1)
-        if variances.sum() < NEARLY_EUCLIDEAN * np.abs(variances).sum():
-            return [plain]
-        # These may be the roots of a measure such as Gower's, which bend any reference.
-        return [plain, embedded_shape(clusterer, embedded_variances(D * D), 2)]
-    offsets = X.astype(np.float64) - X[0]
-    mean = offsets.mean(axis=0)
-    _, lengths, directions = np.linalg.svd(offsets - mean, full_matrices=False)
-    # LAPACK's choice of signs differs between builds.
-    signs = np.sign(directions[np.arange(len(lengths)), np.abs(directions).argmax(axis=1)])
-    axes = directions * (signs * lengths / math.sqrt(len(X) - 1))[:, None]
-    return [Shape(len(axes), lambda noise: replace(clusterer, data=X[0] + mean + noise @ axes))]
+def reference_makers(clusterer: Clusterer, n_rows: int, random: np.random.Generator) -> list[Maker]:
+    if isinstance(clusterer.source, Rows):
+        return [table_maker(clusterer, clusterer.source, n_rows, random)]
+    return distance_makers(clusterer, n_rows, random)
 
 
-def embedded_shape(clusterer: Clusterer, variances: HostArray, power: int) -> Shape:
-    """References that are Euclidean at this power. Negative variances cancel small ones."""
-    n_axes = 1 + int(np.argmax(variances.cumsum() >= variances.sum() * (1 - 1e-6)))
-    lengths = np.sqrt(variances[:n_axes])
+def table_maker(
+    clusterer: Clusterer, source: Rows, n_rows: int, random: np.random.Generator
+) -> Maker:
+    measure, metric = source.measure, clusterer.metric
+    if (schema := measure.values["schema_"]) is None:
+        codes = as_floats(clusterer.data, "X")
+        is_nominal = np.zeros(codes.shape[1], bool)
+    else:
+        (codes,) = schema.encode({"X": clusterer.data})
+        is_nominal = np.array([feature.type == "nominal" for feature in schema.features])
+        metric = replace(measure, values=measure.values | {"schema_": None, "names_": None})
+    copula = Copula.fit(codes.astype(np.float64), is_nominal)
+    # Some measures are undefined on such rows, so a reference has them only if the table does.
+    unseen = [test for test in (is_empty, is_flat) if np.count_nonzero(test(codes)) < 2]
 
-    def clusterer_of(noise: HostArray) -> Clusterer:
-        distances = pdist(noise * lengths, backend=clusterer.backend) ** (1 / power)
-        return replace(clusterer, data=distances, metric="precomputed")
+    def make() -> Clusterer:
+        drawn = copula.draw(n_rows, random)
+        for test in unseen:
+            drawn = drawn if (is_odd := test(drawn)).all() else drawn[~is_odd]
+        return replace(clusterer, data=drawn, metric=metric)
 
-    return Shape(n_axes, clusterer_of)
-
-
-def coordinates(clusterer: Clusterer) -> HostArray | None:
-    """The observations, if they are complete numbers and any other point could be measured too."""
-    if not isinstance(clusterer.source, Rows):
-        return None
-    metric = clusterer.source.measure.metric
-    if metric.allows_gaps or not (metric.geometry or metric.name in NORMS):
-        return None
-    return as_floats(clusterer.data, "X")
+    return make
 
 
-def embedded_variances(D: HostArray) -> HostArray:
-    """Those of classical scaling, largest first. Some are negative unless D is Euclidean."""
+def is_empty(codes: HostArray) -> HostArray:
+    return np.count_nonzero(np.nan_to_num(codes), axis=1) == 0
+
+
+def is_flat(codes: HostArray) -> HostArray:
+    return np.fmin.reduce(codes, axis=1) == np.fmax.reduce(codes, axis=1)
+
+
+def distance_makers(clusterer: Clusterer, n_rows: int, random: np.random.Generator) -> list[Maker]:
+    """Nearly Euclidean distances may be the roots of others, such as Gower's, which bend a map.
+
+    A map's axes mix the unknown columns, which rounds off edges and corners that slice cleanly.
+    So it also gets uniform axes, which slice best of all with one hump.
+    """
+    D = clusterer.distances(clusterer.sample(MOST_ROWS_TO_EMBED, random))
+    D /= D.max() or 1
+
+    def maker(copula: Copula, power: int) -> Maker:
+        def make() -> Clusterer:
+            drawn = pdist(copula.draw(min(n_rows, len(D)), random), backend=clusterer.backend)
+            return replace(clusterer, data=drawn ** (1 / power), metric="precomputed")
+
+        return make
+
+    points, euclidean_share = embedded(D)
+    maps = [points] if euclidean_share < NEARLY_EUCLIDEAN else [points, embedded(D * D)[0]]
+    copulas = [Copula.fit(each, np.zeros(each.shape[1], bool)) for each in maps]
+    return [
+        maker(each, power)
+        for power, copula in enumerate(copulas, 1)
+        for each in (copula, copula.flattened())
+    ]
+
+
+def embedded(D: HostArray) -> tuple[HostArray, float]:
+    """Classical scaling, in which negative variances cancel small ones, and the share left."""
     products = -0.5 * D**2
     np.fill_diagonal(products, 0)
     products -= products.mean(axis=0)
     products -= products.mean(axis=1, keepdims=True)
-    return np.linalg.eigvalsh(products)[::-1]
+    variances, axes = (each[..., ::-1] for each in np.linalg.eigh(products))
+    n_axes = 1 + int(np.argmax(variances.cumsum() >= variances.sum() * (1 - 1e-6)))
+    # LAPACK's choice of signs differs between builds.
+    signs = np.sign(axes[np.abs(axes).argmax(axis=0), np.arange(len(D))])
+    points = (axes * signs * np.sqrt(np.maximum(variances, 0)))[:, :n_axes]
+    return points, float(variances.sum() / (np.abs(variances).sum() or 1))

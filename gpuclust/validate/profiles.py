@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 CLUSTERS_PER_BLOCK = 10
 TRAITS_PER_DESCRIPTION = 3
 NOTABLE_DEVIATION = 0.3
+ANSWERS = dict.fromkeys(["true", "yes", "y"], True) | dict.fromkeys(["false", "no", "n"], False)
 
 
 class Notation(NamedTuple):
@@ -226,13 +227,27 @@ def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
 
     def phrase(trait: Trait) -> str:
         mean = trait.means[cluster]
-        if trait.level is not None:
-            word = "mostly" if mean > 0.5 else "more often"
-        else:
+        if trait.level is None:
             word = "high" if trait.deviations[cluster] > 0 else "low"
-        return f"{word} {trait.name} ({trait.show(mean)})"
+            return f"{word} {trait.name} ({trait.show(mean)})"
+        name = trait._replace(level=None).name
+        is_yes = ANSWERS.get(str(trait.level).casefold()) if trait.column in two_valued else None
+        share = float(1 - mean if is_yes is False else mean)
+        word = how_often(share, is_more=is_yes is not False)
+        text = f"{name} is {word} {trait.level}" if is_yes is None else f"{word} {name}"
+        return text if word.endswith(("always", "never")) else f"{text} ({share:.0%})"
 
+    two_valued = {traits[0].column for traits in summaries if len(traits) == 2}
     best = (max(traits, key=strength) if len(traits) > 1 else traits[0] for traits in summaries)
     ranked = heapq.nlargest(TRAITS_PER_DESCRIPTION, best, key=strength)
     notable = [trait for trait in ranked if strength(trait) >= NOTABLE_DEVIATION]
     return ", ".join(map(phrase, notable)) or "close to the average"
+
+
+def how_often(share: float, is_more: bool) -> str:
+    """`is_more` says whether the share is above that of all rows."""
+    if not 0.005 < share < 0.995:
+        return "almost " * (1e-12 < share < 1 - 1e-12) + ("always" if share > 0.5 else "never")
+    if is_more:
+        return "mostly" if share > 0.5 else "more often"
+    return "rarely" if share < 0.2 else "less often"

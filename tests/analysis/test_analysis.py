@@ -26,16 +26,18 @@ from support.analyses import brief_checks as brief_checks
 
 
 def test_the_example_gives_the_species():
-    found, table = gpuclust.analyze(PENGUINS), pd.read_csv(PENGUINS)
+    known, table = {"describe": ["species", "island", "sex"]}, pd.read_csv(PENGUINS)
+    found = gpuclust.analyze(PENGUINS, **known)
     assert (found.n_clusters, found.has_structure, found.left_out) == (3, True, {"year": "date"})
     assert np.flatnonzero(found.labels < 0).tolist() == [3, 271]
-    assert same(found.labels[found.labels >= 0], table.species[found.labels >= 0])
-    assert "repeat 'species'" in found.warnings[0]
-    assert list(dict.fromkeys(choice.step for choice in found.choices)) == list(STEPS)
+    assert gpuclust.validate.adjusted_rand(found.labels, table.species) > 0.85
+    assert found.warnings == []
+    steps = list(dict.fromkeys(choice.step for choice in found.choices))
+    assert steps == [step for step in STEPS if step != "gaps"]
     assert_array_equal(found.labels[found.profile.typical_rows], [0, 1, 2])
     assert_array_equal(pickle.loads(pickle.dumps(found)).predict(PENGUINS), found.labels)
     for frame in table, pl.read_csv(PENGUINS):
-        assert_array_equal(analyze(frame, 3).labels, found.labels)
+        assert_array_equal(analyze(frame, 3, **known).labels, found.labels)
         assert_array_equal(found.predict(frame), found.labels)
 
 

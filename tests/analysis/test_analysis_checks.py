@@ -41,7 +41,9 @@ def test_says_when_the_clusters_merely_repeat_columns():
     found = analyze(table, 2, describe="owner", metric="gower")
     assert "merely repeat 'urban'," in str(found.warnings)
     apart = table[list("xyz")].assign(x=table.x + 50 * table.urban)
-    assert "merely repeat 'x'," in str(analyze(apart, 2, scale="none").warnings)
+    assert "repeat" not in str(analyze(apart, 2, scale="none").warnings)  # Humps are a finding.
+    wide = table[list("xyz")].assign(x=50 * table.x)
+    assert "merely repeat 'x'," in str(analyze(wide, 2, scale="none").warnings)
 
 
 def test_says_when_categories_outweigh_the_numbers():
@@ -71,7 +73,8 @@ def test_a_yes_no_column_counts_as_its_numbers_would(k):
 
 def test_says_when_an_unrelated_column_halves_the_clusters():
     table = blobs(120, 3, spread=0.2)[0].assign(member=np.arange(120) % 2)
-    assert "split by 'member', which the numbers hardly follow" in str(analyze(table, 6).warnings)
+    warnings = analyze(table, 6, columns=list(table)).warnings
+    assert "split by 'member', which the numbers hardly follow" in str(warnings)
     assert analyze(table, 3).warnings == []
 
 

@@ -139,7 +139,7 @@ def test_moved_rows_are_counted(analysis):
     [
         (0.3, 0.4, [0.9, 0.9, 0.6], ["touch at their borders", "Some would", "Cluster 2 stays"]),
         (0.3, 0.1, [0.9, 0.9, 0.9], ["overlap widely", "much the same"]),
-        (0.99, 0.6, [0.9, 0.9, 0.9], ["slices of a continuum"]),
+        (0.99, 0.6, [0.9, 0.9, 0.9], ["no evidence of natural groups"]),
         (0.3, 0.6, [0.7, 0.6, 0.9], ["Do not rely", "Clusters 0, 1 stay"]),
         (np.nan, np.nan, [np.nan] * 3, ["could not be fully checked"]),
     ],
@@ -148,6 +148,7 @@ def test_the_verdict_follows_the_scores(analysis, limit, silhouette, stability, 
     changed = replace(
         analysis,
         candidates=[row._replace(chance_limit=limit) for row in analysis.candidates],
+        has_structure=limit < 0.9,
         silhouettes=np.full(90, silhouette),
         stability=np.array(stability),
     )

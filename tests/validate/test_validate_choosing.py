@@ -45,7 +45,7 @@ def test_finds_fifteen_blobs(seed):
 def test_one_cloud_has_no_structure_but_gets_labels(kind, seed):
     found = choose_k(cloud(kind, seed), random_state=seed)
     assert not found.has_structure
-    assert "no cluster structure" in str(found)
+    assert "no evidence of groups" in str(found)
     assert len(set(found.labels)) == found.k > 1
 
 

@@ -41,9 +41,8 @@ def test_frames_with_categories_dates_and_gaps(library):
         "since           2020-01-12  2020-01-02  2020-01-22",
         "rows                     6           3           3",
         "",
-        "a: low since (2020-01-02), mostly region = north (100%), low spend (20). Typical row: 2.",
-        "b: mostly region = south (100%), high spend (150), high since (2020-01-22). "
-        "Typical row: 4.",
+        "a: low since (2020-01-02), region is always north, low spend (20). Typical row: 2.",
+        "b: region is always south, high spend (150), high since (2020-01-22). Typical row: 4.",
     ]
     assert_array_equal(found.traits[0].gaps, [0, 1])
 
@@ -100,9 +99,17 @@ def test_bad_input_is_refused(table, options, message):
 def test_a_column_that_most_of_a_cluster_lacks_does_not_describe_it():
     table = pd.DataFrame({"note": ["lost", None, None, "fine", "fine", None]})
     found = profile(table, [0, 0, 0, 1, 1, 1])
-    assert found.descriptions == ["close to the average", "mostly note = fine (100%)"]
+    assert found.descriptions == ["close to the average", "note is always fine"]
 
 
 def test_a_column_without_a_name_does_not_read_as_a_value():
     found = profile([[0], [100]], [0, 1])
     assert found.descriptions == ["low column 0 (0)", "high column 0 (100)"]
+
+
+def test_descriptions_read_as_a_person_would_write_them():
+    table = pd.DataFrame({"milk": np.arange(20) < 10, "wild": ["no"] * 9 + ["yes"] * 11})
+    assert profile(table, np.arange(20) // 10).descriptions == [
+        "always milk, rarely wild (10%)",
+        "never milk, always wild",
+    ]

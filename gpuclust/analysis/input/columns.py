@@ -13,7 +13,7 @@ from gpuclust._core.options import when_fitting
 from gpuclust._frames.column_types import LARGEST_NUMBER, Column, declared_type, two_values
 from gpuclust._frames.schema import Feature
 from gpuclust.analysis.findings import Log
-from gpuclust.analysis.input import missing, recognising, screening
+from gpuclust.analysis.input import missing, recognising, scales, screening
 from gpuclust.analysis.input.missing import without
 from gpuclust.analysis.input.sheets import Sheet, as_labels
 from gpuclust.analysis.input.spelling import other_spellings, respelt, usual_spellings
@@ -55,7 +55,9 @@ class Variable:
         column = without(sheet.columns[self.name], [c for c in codes if as_word(c) not in labels])
         if not self.is_text:
             return checked_numbers(sheet, column, options)
-        return respelt(as_labels(column), labels) if self.merges_spellings else as_labels(column)
+        column = respelt(as_labels(column), labels) if self.merges_spellings else as_labels(column)
+        is_scale = self.type == "ordinal" and self.merges_spellings
+        return scales.on_scale(column, list(map(str, labels))) if is_scale else column
 
     def with_codes_of(self, column: Column) -> "Variable":
         """New rows may have missing-value codes that the fitted ones had no need of."""
@@ -134,6 +136,10 @@ def choose_columns(sheet: Sheet, options: Options, log: Log) -> Roles:
         {n: c for n, c in codes.items() if left_out.get(n) in (None, "mostly empty")}, options, log
     )
     log_spellings(sheet, variables, options, log)
+    ranked = (v.name for v in variables if v.type == "ordinal" and not columns[v.name].levels)
+    if worded := [name for name in ranked if name not in types]:
+        reason = 'they hold an answer scale, on which "Don\'t know" and the like are gaps'
+        log.chose("features", f"Read {listed(worded)} as ordered", reason)
     if same_unit and any(each.type == "numeric" for each in variables if each.name in alike):
         faint = set(alike) - set(types)  # Pixels that happen to be only 0 and 1.
         variables = [replace(v, type="numeric") if v.name in faint else v for v in variables]
@@ -227,6 +233,10 @@ def fit_variable(
     kind = column.type or "numeric"
     if declared is not None:
         kind, levels = declared_type(column, declared)
+    if column.type == "nominal" and not levels and (declared is None or kind == "ordinal"):
+        words = () if options.verbatim else usual_spellings(as_labels(column))
+        if levels := scales.levels_in_order(words):
+            return Variable(name, "ordinal", Feature(name, "ordinal", levels), True, (), None, True)
     if kind == "ordinal" and not levels and column.type == "nominal":
         example = options.flag("types", {name: ["low", "mid", "high"]})
         raise ValueError(f"The column {name!r} holds text. List its levels in order: {example}.")

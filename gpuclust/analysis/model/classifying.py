@@ -13,12 +13,12 @@ from gpuclust.analysis.input.columns import FOR_CATEGORIES, Variable, Watcher, e
 from gpuclust.analysis.input.sheets import Sheet, open_table, read_sheet
 from gpuclust.analysis.model.clustering import FoundClusters
 from gpuclust.analysis.model.preparing import Prepared, lacks_too_much, row_keys, unusable
-from gpuclust.analysis.model.procedure import Procedure
 from gpuclust.analysis.model.scaling import Transform
 from gpuclust.analysis.options import Options
 from gpuclust.partition import LeaderPartition
 from gpuclust.partition.light import Prototypes
 from gpuclust.partition.placing import nearest_targets
+from gpuclust.validate.procedure import Procedure
 from gpuclust_kernels.array_backend.searches import closest
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.runtime import HostArray, to_host

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -12,15 +13,15 @@ from gpuclust._measuring import get_metric, numpy_seconds
 from gpuclust._measuring.routing import NUMPY_SECONDS_PER_PAIR
 from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.model.preparing import Prepared
-from gpuclust.analysis.model.procedure import MOST_ITERATIONS, Procedure, few_rows, source_for
 from gpuclust.analysis.options import Options
 from gpuclust.hierarchy import cut
-from gpuclust.hierarchy.agglomerative import grow_tree
 from gpuclust.hierarchy.staged import METRICS_WITH_CENTRES
 from gpuclust.partition import LeaderPartition, TooFewDistinctRowsError, kleaders
 from gpuclust.partition.gower import GowerMembers
 from gpuclust.partition.incomplete import IncompleteMembers
 from gpuclust.partition.light import LightMembers
+from gpuclust.validate.clusterer import WITH_LEADERS
+from gpuclust.validate.procedure import MOST_ITERATIONS, Procedure, few_rows
 from gpuclust_kernels import count_pairs, get_backend
 from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.runtime import HostArray
@@ -38,42 +39,36 @@ MEDOID_ROWS = 1000
 USUAL_PASSES = 40
 """Between the 20 and the 60 that `kleaders` expects without refinement and with it."""
 
+NAMES = {"kleaders": "k-leaders", "genie": "Genie", "pam": "PAM", "diana": "DIANA"}
+NAMES |= {"hdbscan": "HDBSCAN"} | {name: f"{name.capitalize()} linkage" for name in LINKAGES}
+
 
 def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
     name, (n, width) = prepared.metric_name, prepared.values.shape
     suits_ward = name == "gower" or (name != "precomputed" and is_euclidean(name))
     method = options.method or ("ward" if suits_ward else "average")
-    if method != "kleaders" and LINKAGES[method].squared and name != "precomputed":
+    if method in LINKAGES and LINKAGES[method].squared and name != "precomputed":
         if not suits_ward:
             raise ValueError(
                 f"The {method} method needs Euclidean or Gower distances, not {name}. Pass "
                 f"{options.flag('method', 'average')}."
             )
         if name == "gower":
-            log.chose(
-                "measure",
-                "Its square root for the tree",
-                "the root is Euclidean, as the method needs",
-            )
-    members_of = members_for(prepared)
-    if method == "kleaders":
+            log.chose("measure", "Its square root for the tree", "the method needs Euclidean ones")
+    members_of = None if method in ("pam", "hdbscan") else members_for(prepared)
+    if options.method:
+        beta = "" if options.beta is None else f" with beta = {options.beta:g}"
+        log.chose("method", NAMES[method] + beta, AS_ASKED)
+    if method in WITH_LEADERS:
         for option in "threshold", "tree_size", "refine":
             if getattr(options, option) is not None:
-                raise ValueError(f"{options.flag(option)} needs a tree, and kleaders builds none.")
-        log.chose("method", "k-leaders", AS_ASKED)
+                raise ValueError(f"{options.flag(option)} needs a tree, and {method} builds none.")
         n_pairs = USUAL_PASSES * n * (100 if is_quick(prepared, method, members_of) else n)
     else:
-        default = "it favours compact clusters" if suits_ward else "it suits any distance"
-        beta = "" if options.beta is None else f" with beta = {options.beta:g}"
-        log.chose(
-            "method",
-            f"{method.capitalize()} linkage{beta}",
-            AS_ASKED if options.method else default,
-        )
         if options.refine and members_of is None:
             raise ValueError(
                 "Only Euclidean and Gower distances without asymmetric columns have means to "
-                f"refine clusters by. Drop {options.flag('refine', True)}."
+                f"refine clusters by, and HDBSCAN has none. Drop {options.flag('refine', True)}."
             )
         by_default = method == "ward" and options.threshold is None
         if not (by_default if options.refine is None else options.refine):
@@ -128,10 +123,6 @@ class RowTree:
     tree: HostArray
     leaves: HostArray
 
-    @property
-    def n_distinct(self) -> int:
-        return 1 + int(np.count_nonzero(self.tree[:, 2]))
-
     def renumbered(self, order: HostArray) -> HostArray:
         """The same tree, with the leaf `order[i]` as leaf i."""
         nodes = np.arange(2 * len(order) - 1)
@@ -147,22 +138,24 @@ class RowTree:
 def build_hierarchy(
     procedure: Procedure, options: Options, log: Log, progress: ProgressChoice
 ) -> RowTree | None:
-    if procedure.method == "kleaders":
+    if procedure.method in WITH_LEADERS:
         return None
     n = len(procedure)
     leaves = procedure.sample(options.tree_size or n, np.random.default_rng(procedure.seed))
     if len(leaves) < n:
-        rule = "nearest leader" if procedure.members_of else "nearest row of the tree"
-        sample = f"Build the tree on {len(leaves):,} random rows, and give the others their {rule}"
-        log.chose("method", sample, AS_ASKED)
+        log.chose("method", on_sample(procedure, leaves), AS_ASKED)
     hint = f" (a lower {options.flag('tree_size')} is quicker)" * (len(leaves) > ADVISED_TREE_SIZE)
     with ProgressBar(progress, f"tree{hint}") as report:
         try:
-            source = source_for(procedure.rule, procedure.take(leaves).source)
-            return RowTree(grow_tree(procedure.backend, source, procedure.rule, report), leaves)
+            return RowTree(procedure.take(leaves).grow(report), leaves)
         except MemoryError as error:
             need = str(error).partition(". ")[0] or "The tree does not fit in memory"
             raise MemoryError(f"{need}. {sampling_route(options)}") from None
+
+
+def on_sample(procedure: Procedure, leaves: HostArray) -> str:
+    rule = "nearest leader" if procedure.members_of else "nearest row of the tree"
+    return f"Build the tree on {len(leaves):,} random rows, and give the others their {rule}"
 
 
 def candidate_cuts(
@@ -172,17 +165,20 @@ def candidate_cuts(
     part = procedure.take(judged)
     if hierarchy is None:
         return part.full_cuts(most)
-    counts = range(2, min(most, hierarchy.n_distinct) + 1)
     _, rows, leaves = np.intersect1d(judged, hierarchy.leaves, True, return_indices=True)
-    cuts = cut(hierarchy.tree, counts)[leaves].T
-    return [part.extend(rows, as_grouping(labels).codes) for labels in cuts]
+    cuts = map(as_grouping, (c[leaves] for c in part.branches(hierarchy.tree, range(2, most + 1))))
+    return [part.extend(rows, each.codes - (each.names[0] < 0)) for each in cuts]
 
 
 @dataclass(frozen=True, eq=False)
 class FoundClusters:
-    """Labels for the rows, from 0 for the largest cluster, and for the tree's leaves to match."""
+    """Labels for the rows, from 0 for the largest cluster, and for the tree's leaves to match.
+
+    Noise is -1 in `labels`, and has its nearest cluster in `filled`.
+    """
 
     labels: HostArray
+    filled: HostArray
     branches: HostArray
     partition: LeaderPartition | None
     numbering: HostArray
@@ -197,27 +193,46 @@ def find_clusters(
     log: Log,
     progress: ProgressChoice,
 ) -> FoundClusters:
-    """Cut into k clusters, or else at the threshold."""
-    partition, branches = None, np.empty(0, np.int64)
+    """Cut into k clusters, or else at the threshold, or else where HDBSCAN does."""
+    partition, branches, is_noise = None, np.empty(0, np.int64), np.zeros(len(procedure), bool)
     if hierarchy is None:
         assert k is not None
         labels, partition = find_leaders(procedure, k, options, log, progress)
     else:
-        if k is not None and k > hierarchy.n_distinct:
-            is_sample = len(hierarchy.leaves) < len(procedure)
-            raise too_many(k, hierarchy.n_distinct, options, is_sample)
-        branches = cut(hierarchy.tree, k, height=options.threshold)
+        branches = cut_branches(procedure, hierarchy, k, options, log)
         labels = grow_branches(procedure, hierarchy.leaves, branches, progress)
+        if options.method is None:  # Only those who ask for HDBSCAN expect noise.
+            branches = np.where(branches < 0, labels[hierarchy.leaves], branches)
+        elif (branches < 0).any():
+            is_noise = procedure.extend(hierarchy.leaves, 1 * (branches < 0))[first_copies] == 1
         if procedure.members_of is not None:
             moved = counted(int(np.sum(labels[hierarchy.leaves] != branches)), "row")
             reason = f"a tree cannot undo a merge; this moved {moved}"
             log.chose("method", "Refine the cut by k-leaders", reason)
     # With missing cells or Russell-Rao, a tree may part equal rows, in an arbitrary way.
     united = labels[first_copies]
-    numbering = numbering_by_size(united, int(labels.max()) + 1)
+    numbering = numbering_by_size(united[~is_noise], int(labels.max()) + 1)
     emptied = numbering[labels] < 0
     numbering[labels[emptied]] = numbering[united[emptied]]
-    return FoundClusters(numbering[united], numbering[branches], partition, numbering)
+    filled, branches = numbering[united], np.where(branches < 0, -1, numbering[branches])
+    return FoundClusters(np.where(is_noise, -1, filled), filled, branches, partition, numbering)
+
+
+def cut_branches(
+    procedure: Procedure, hierarchy: RowTree, k: int | None, options: Options, log: Log
+) -> HostArray:
+    size, most = procedure.least_size(hierarchy.tree), procedure.most_branches(hierarchy.tree)
+    if k is not None and k > most and size:
+        found = f"HDBSCAN finds at most {counted(most, 'cluster')} of {size:,} rows or more."
+        raise ValueError(f"{found} Lower {options.flag('n_clusters')}.")
+    if k is not None and k > most:
+        raise too_many(k, most, options, len(hierarchy.leaves) < len(procedure))
+    select: Any = "stable" if k is None and options.threshold is None else None
+    branches = cut(hierarchy.tree, k, height=options.threshold, min_size=size, select=select)
+    if branches.max() < 0:
+        log.warnings.append("HDBSCAN finds no dense groups, so all rows stay in one cluster.")
+        return np.zeros_like(branches)
+    return branches
 
 
 def numbering_by_size(labels: HostArray, k: int) -> HostArray:
@@ -235,9 +250,10 @@ def find_leaders(
     is_start = procedure.members_of is not None and procedure.metric != "euclidean"
     size = max(MEDOID_ROWS, 10 * k) if is_start else len(procedure)
     rows = procedure.sample(size, np.random.default_rng(procedure.seed))
+    is_pam = procedure.method == "pam"
     run = partial(kleaders, metric=procedure.metric, random_state=procedure.seed, progress=progress)
     try:
-        found = run(procedure.take(rows).data, k, backend=procedure.backend.name)
+        found = run(procedure.take(rows).data, k, medoids=is_pam, backend=procedure.backend.name)
     except TooFewDistinctRowsError as error:
         raise too_many(k, error.n_distinct, options) from None
     if not is_start:

@@ -11,13 +11,13 @@ from gpuclust._frames.labels import as_grouping
 from gpuclust.analysis.findings import ColumnUse, Log
 from gpuclust.analysis.input.columns import MIXED_METRICS
 from gpuclust.analysis.input.sheets import Sheet, as_labels
-from gpuclust.analysis.model.chance import is_unrelated
 from gpuclust.analysis.model.preparing import Prepared
 from gpuclust.analysis.model.scaling import mean_filled
 from gpuclust.analysis.options import Options
 from gpuclust.validate import Profile, Trait
 from gpuclust.validate.agreement import overlaps
 from gpuclust.validate.choosing import STABLE_OVERLAP, default_min_size
+from gpuclust.validate.humps import find_trough, unrelated_columns
 from gpuclust.validate.profiles import profile_columns
 from gpuclust_kernels.formulas.catalogue import METRICS
 from gpuclust_kernels.runtime import HostArray
@@ -119,6 +119,8 @@ def warn_of_repeats(
         advice = f"To see what else there is, pass {describing(names, options)}."
         if len(categories := outweighing(uses)) > len(names) and set(names) <= set(categories):
             advice = f"To let the numbers decide, pass {describing(categories, options)}."
+        if size == 1 and has_humps(prepared, group[0]):
+            break
         if rest < LITTLE_EXPLAINED:
             log.warnings.append(
                 f"The clusters merely repeat {quoted}, and explain only {rest:.0%} of the "
@@ -133,6 +135,12 @@ def warn_of_repeats(
             break
         return
     warn_of_sorting(prepared, uses, options, log)
+
+
+def has_humps(prepared: Prepared, column: int) -> bool:
+    """Groups in a column of amounts are a finding, even if no other column follows them."""
+    is_amount = prepared.roles.used[column].type == "numeric"
+    return is_amount and find_trough(prepared.codes[:, column]) is not None
 
 
 def describing(names: list[str], options: Options) -> str:
@@ -159,7 +167,7 @@ def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options,
     else:
         finding = "are split by {}, which the numbers hardly follow"
         columns = zip(uses, prepared.codes.T, strict=True)
-        pure = [use for use, codes in columns if use in pure and is_unrelated(codes, numbers)]
+        pure = [use for use, c in columns if use in pure and unrelated_columns(c, numbers).all()]
     if names := [use.name for use in pure]:
         advice = f"To let the numbers decide, pass {describing(names, options)}."
         quoted = listed(list(map(repr, names)))
@@ -197,18 +205,24 @@ def recovered(labels: HostArray, columns: list[HostArray]) -> float:
 
 
 def warn_of_weaknesses(
-    uses: list[ColumnUse], sizes: HostArray, stability: HostArray, options: Options, log: Log
+    prepared: Prepared,
+    uses: list[ColumnUse],
+    sizes: HostArray,
+    stability: HostArray,
+    options: Options,
+    log: Log,
 ) -> None:
     top = max(uses, key=lambda use: use.share, default=None)
-    if top and len(uses) > 2 and top.share > DOMINANT_SHARE:
+    is_on_purpose = options.weights is None and prepared.weights.max(initial=1) > 1
+    if top and len(uses) > 2 and top.share > DOMINANT_SHARE and not is_on_purpose:
         log.warnings.append(
             f"{top.name!r} makes up {top.share:.0%} of the distance. If it should not, use "
             f"{options.flag('weights')} or {options.flag('describe')}."
         )
     if unstable := np.flatnonzero(stability < STABLE_OVERLAP).tolist():
         log.warnings.append(
-            f"Do not rely on {clusters_named(unstable)}: resampling the rows gives other clusters "
-            f"(stability below {STABLE_OVERLAP})."
+            f"Do not rely on {clusters_named(unstable)}: another sample of rows would be "
+            "grouped differently."
         )
     min_size = default_min_size(int(sizes.sum()), max(len(sizes), 25))
     tiny = np.flatnonzero(sizes < min_size).tolist()

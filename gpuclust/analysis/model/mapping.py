@@ -2,9 +2,9 @@
 
 from gpuclust._measuring import read_rows
 from gpuclust.analysis.findings import Log
-from gpuclust.analysis.model.procedure import Procedure, with_root_of_gower
 from gpuclust.analysis.model.scaling import mean_filled
 from gpuclust.plot.maps import N_LANDMARKS, Projection, has_principal_axes, project_source
+from gpuclust.validate.procedure import Procedure, with_root_of_gower
 
 
 def draw_map(procedure: Procedure, metric_name: str, log: Log) -> Projection:

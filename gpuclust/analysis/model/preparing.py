@@ -13,9 +13,11 @@ from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.input.columns import MIXED_METRICS, Roles, Variable, encode, require_columns
 from gpuclust.analysis.input.screening import counts_constants
 from gpuclust.analysis.input.sheets import Sheet
-from gpuclust.analysis.model.scaling import Transform, find_weights, fit_transform, mean_filled
+from gpuclust.analysis.model import scaling
+from gpuclust.analysis.model.scaling import Transform, mean_filled
 from gpuclust.analysis.options import Options
 from gpuclust.hierarchy.staged import METRICS_WITH_CENTRES
+from gpuclust.validate.humps import idle_categories
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.runtime import HostArray
 
@@ -55,23 +57,32 @@ class Prepared:
         """For each row, the first with the same cells."""
         return self.keys.searchsorted(self.keys) if self.roles.used else np.arange(len(self.rows))
 
+    def among(self, kept: HostArray) -> "Prepared":
+        values = self.values[kept] if self.roles.used else self.values[np.ix_(kept, kept)]
+        return replace(self, rows=self.rows[kept], codes=self.codes[kept], values=values)
+
 
 def prepare_rows(
     sheet: Sheet, roles: Roles, options: Options, log: Log, progress: ProgressChoice
 ) -> Prepared:
     if options.select is not None:
         roles = select_features(encode(sheet, roles.used, options), roles, options, log)
+    if not {"columns", "types", "weights", "metric"} & options.given().keys():
+        roles = without_idle_categories(sheet, roles, options, log)
     roles, rows, codes = usable_rows(sheet, roles, options, log)
     order = np.argsort(row_keys(codes), kind="stable")
     rows, codes = rows[order], codes[order]
     metric_name = choose_metric(roles.used, options, log)
     filled = fill_missing(codes, roles.used, metric_name, options, log, progress)
-    weights = find_weights(sheet, codes, roles.used, options, log)
-    transform = fit_transform(filled, roles, metric_name, options, log)
+    weights = scaling.find_weights(sheet, codes, roles.used, options, log)
+    transform = scaling.fit_transform(filled, roles, metric_name, options, log)
+    is_prescribed = {"weights", "scale", "metric", "centre_rows"} & options.given().keys()
+    if not (is_prescribed or roles.same_unit):
+        weights = scaling.weigh_humps(codes, roles.used, log)
     params: dict[str, Any] = dict(options.metric_params)
     if metric_name == "euclidean":
         transform = replace(transform, factors=transform.factors * np.sqrt(weights))
-    elif options.weights is not None:
+    elif options.weights is not None or weights.max() > 1:
         params["w"] = weights
     if metric_name in MIXED_METRICS:
         params["types"] = [mixed_type(variable, metric_name) for variable in roles.used]
@@ -84,6 +95,18 @@ def prepare_rows(
         raise unusable(sheet, rows, error) from None
     metric = metric_name if metric_name in METRICS_WITH_CENTRES and not params else measure
     return Prepared(roles, rows, codes, values, transform, weights, metric_name, metric)
+
+
+def without_idle_categories(sheet: Sheet, roles: Roles, options: Options, log: Log) -> Roles:
+    types = np.array([variable.type for variable in roles.used])
+    if not (is_category := np.isin(types, ("nominal", "binary"))).any():
+        return roles
+    found = idle_categories(encode(sheet, roles.used, options), types == "numeric", is_category)
+    if idle := [roles.used[j] for j in found]:
+        reason = "the numbers show clear groups, which such unrelated categories would only cut up"
+        log.chose("features", f"Only describe {listed([each.name for each in idle])}", reason)
+    used = [variable for j, variable in enumerate(roles.used) if j not in found]
+    return replace(roles, used=used, described=[*roles.described, *idle])
 
 
 def unusable(sheet: Sheet, rows: HostArray, error: UnusableRowError) -> ValueError:

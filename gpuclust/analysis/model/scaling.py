@@ -11,6 +11,7 @@ from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.input.columns import MIXED_METRICS, Roles, Variable
 from gpuclust.analysis.input.sheets import Sheet
 from gpuclust.analysis.options import Options, as_word
+from gpuclust.validate.humps import weights_of_humps
 from gpuclust_kernels.runtime import HostArray
 
 SCALED_METRICS = ("cityblock", "chebyshev", "minkowski")
@@ -48,7 +49,7 @@ def find_weights(
     import pandas as pd
 
     names, given = [variable.name for variable in variables], options.weights
-    if given is None:
+    if not given:
         return np.ones(len(names))
     if isinstance(given, str):
         if nominal := [variable.name for variable in variables if variable.type == "nominal"]:
@@ -67,6 +68,15 @@ def find_weights(
     shown = listed([f"{name} by {as_word(weight)}" for name, weight in weights.items()])
     log.chose("scaling", f"Weigh {shown}", AS_ASKED)
     return np.array(found)
+
+
+def weigh_humps(codes: HostArray, variables: list[Variable], log: Log) -> HostArray:
+    is_amount = np.array([variable.type == "numeric" for variable in variables])
+    weights = weights_of_humps(codes, is_amount)
+    if names := [each.name for each, weight in zip(variables, weights, strict=True) if weight > 1]:
+        reason = "clear groups there would otherwise drown among the columns that show none"
+        log.chose("scaling", f"Weigh {listed(names)} by {weights.max():g}", reason)
+    return weights
 
 
 def fit_transform(

@@ -42,7 +42,7 @@ def advice(structure: Judgement, separation: Judgement, stability: Judgement) ->
     if structure.grade == "unknown" or stability.grade == "unknown":
         return "These clusters could not be fully checked, so take them as a description only."
     if structure.grade == "poor":
-        advice = "These clusters are slices of a continuum rather than natural groups."
+        advice = "There is no evidence of natural groups, so these clusters only divide the rows."
     elif separation.grade == "good":
         advice = "These are distinct groups."
     elif separation.grade == "fair":
@@ -62,6 +62,8 @@ def structure(analysis: RowFindings) -> Judgement:
         if analysis.candidates and k > analysis.candidates[-1].k:
             evidence += f" The scores stop at {analysis.candidates[-1].k}."
         return Judgement(question, "unknown", "Not tested", evidence)
+    if analysis.has_structure and k == analysis.suggested and row.silhouette <= row.chance_limit:
+        return Judgement(question, "good", "Yes", "Similar data without groups have no such gaps.")
     if row.only_outliers and not analysis.has_structure:
         return Judgement(question, "poor", "No", "The cut only splits off a few outlying rows.")
     evidence = f"Similar data without groups reach a silhouette of {row.chance_limit:z.2f}."
@@ -71,7 +73,7 @@ def structure(analysis: RowFindings) -> Judgement:
         return Judgement(question, "poor", "No", evidence)
     if analysis.has_structure:
         return Judgement(question, "good", "Yes", evidence)
-    return Judgement(question, "poor", "Not clearly", f"{evidence} These beat it, but not stably.")
+    return Judgement(question, "poor", "Not clearly", evidence)
 
 
 def separation(analysis: RowFindings) -> Judgement:

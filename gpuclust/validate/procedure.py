@@ -2,16 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
 from gpuclust._frames.labels import as_grouping
+from gpuclust.density import hdbscan
+from gpuclust.hierarchy import cut, diana, genie
 from gpuclust.hierarchy.agglomerative import get_linkage, grow_tree
 from gpuclust.partition.light import LightMembers
+from gpuclust.validate.borders import least_dense_size
 from gpuclust.validate.clusterer import Clusterer
 from gpuclust.validate.silhouettes import widths_of
 from gpuclust_kernels import Backend, Matrix, Rows, Source
@@ -19,13 +22,22 @@ from gpuclust_kernels.array_backend import matrices
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.products import ProductBackend
 from gpuclust_kernels.array_backend.searches import closest
-from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.formulas.metric import Parameters, Totals
 from gpuclust_kernels.formulas.mixed import GOWER
-from gpuclust_kernels.runtime import HostArray, Namespace, Value, spans, to_host
+from gpuclust_kernels.runtime import (
+    HostArray,
+    Namespace,
+    Progress,
+    Value,
+    no_progress,
+    spans,
+    to_host,
+)
 
 CELLS_PER_BAND = 1 << 18
 MOST_ITERATIONS = 300
+MIN_SAMPLES = 5
 
 
 def root_finish(xp: Namespace, totals: Totals, p: Parameters) -> Value:
@@ -61,7 +73,7 @@ def source_for(rule: Linkage, source: Source) -> Source:
 
 @dataclass(frozen=True, eq=False)
 class Procedure(Clusterer):
-    """A clusterer whose cuts may be refined.
+    """A clusterer whose cuts may be refined, with PAM, DIANA, Genie and HDBSCAN as methods too.
 
     Attributes
     ----------
@@ -98,8 +110,34 @@ class Procedure(Clusterer):
             return None
         return matrices.square(self.scoring_backend, self.source, None)
 
+    def grow(self, progress: Progress = no_progress) -> HostArray:
+        """The exact tree, which is the same on every backend."""
+        if self.method in LINKAGES:
+            return grow_tree(self.backend, source_for(self.rule, self.source), self.rule, progress)
+        options: dict[str, Any] = {"metric": self.metric, "backend": self.backend}
+        options["progress"] = progress
+        if self.method == "hdbscan":
+            size = least_dense_size(len(self))
+            return hdbscan(self.data, size, min_samples=min(size, MIN_SAMPLES), **options).tree
+        return (genie if self.method == "genie" else diana)(self.data, **options)
+
+    def least_size(self, tree: HostArray) -> int | None:
+        """HDBSCAN counts only large branches, and calls the rows between them noise."""
+        return least_dense_size(len(tree) + 1) if self.method == "hdbscan" else None
+
+    def most_branches(self, tree: HostArray) -> int:
+        most, size = 1 + int(np.count_nonzero(tree[:, 2])), self.least_size(tree)
+        return min(most, int(cut(tree, min_size=size).max()) + 1) if size else most
+
+    def branches(self, tree: HostArray, counts: Sequence[int]) -> list[HostArray]:
+        """The cuts into those of the `counts` that the tree allows."""
+        most = self.most_branches(tree)
+        return list(cut(tree, [k for k in counts if k <= most], min_size=self.least_size(tree)).T)
+
     @cached_property
     def tree(self) -> HostArray:
+        if self.method not in LINKAGES:
+            return replace(self, backend=self.scoring_backend).grow()
         if (square := self.square) is None:
             return grow_tree(self.scoring_backend, source_for(self.rule, self.source), self.rule)
         if self.rule.squared and is_gower(self.source):
@@ -108,11 +146,16 @@ class Procedure(Clusterer):
         return grow_tree(self.backend, given, self.rule)
 
     def cuts(self, fewest: int, most: int) -> list[HostArray]:
+        if self.method == "hdbscan" and len(self) > 1:
+            found = self.branches(self.tree, range(1, most + 1))
+            found = [self.extend(np.arange(len(self)), labels) for labels in found]
+            return [found[min(k, len(found)) - 1] for k in range(fewest, most + 1)]
         if self.members_of is None:
             return super().cuts(fewest, most)
         starters = self.sample(self.n_starters, np.random.default_rng(self.seed))
         return [
-            self.extend(starters, cut) for cut in Clusterer.cuts(self.take(starters), fewest, most)
+            self.extend(starters, each)
+            for each in Clusterer.cuts(self.take(starters), fewest, most)
         ]
 
     def extend(self, rows: HostArray, labels: HostArray) -> HostArray:
@@ -121,11 +164,15 @@ class Procedure(Clusterer):
         extended[rows] = labels
         if self.members_of is not None:
             return self.members.settle(extended, MOST_ITERATIONS)
+        rows, labels = rows[labels >= 0], labels[labels >= 0]
         others, source = np.flatnonzero(extended < 0), self.backend.load(self.source)
         for band in spans(len(others), 16 * CELLS_PER_BAND // len(rows)):
             distances = self.backend.distances_between(source, others[band], rows)
             extended[others[band]] = labels[closest(distances).partners]
         return extended
+
+    def distances(self, rows: HostArray) -> HostArray:
+        return Clusterer.distances(replace(self, backend=self.scoring_backend), rows)
 
     def distances_from(self, band: slice) -> HostArray:
         """From some rows to all, with 0 from each to itself whatever the measure says."""

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from bench.cases.leaders import at_most, fitting
-from bench.datasets import clustered, embeddings, gaussian
+from bench.datasets import clustered, embeddings, gaussian, sipu
 from bench.model import Agreement, Case, Contender, Dataset
 
 
@@ -68,7 +68,7 @@ def stream(data: Dataset, k: int, batch: int) -> Case:
     ours = Contender("gpuclust", "gpuclust.estimators", our_pass, digest=criterion)
     peers = (Contender("scikit-learn", "sklearn.cluster", their_pass, digest=criterion),)
     name = f"estimators/stream/{data.name}/k{k}-batch{batch}"
-    return Case(name, data, ours, peers, at_most(0), 2)
+    return Case(name, data, ours, peers, at_most(1e-6), 2)
 
 
 def imputation(data: Dataset, target: float) -> Case:
@@ -100,6 +100,8 @@ def cases() -> Iterator[Case]:
     yield stream(clustered(500_000, 16, 64), 64, 1024)
     yield stream(clustered(500_000, 32, 100), 100, 10_000)
     yield stream(gaussian(500_000, 16), 64, 4096)
+    yield stream(gaussian(400_000, 12), 10, 40_000)
+    yield stream(sipu("worms_2"), 35, 2048)  # Its rows come group by group.
     yield stream(embeddings(117_000), 256, 4096)
     yield stream(embeddings(117_000), 64, 1024)
 

@@ -26,7 +26,7 @@ from gpuclust.estimators import _base
 from gpuclust.partition import TooFewDistinctRowsError, kleaders
 from gpuclust.partition.leaders import LeaderPartition, choose_rule, medoids_among
 from gpuclust.partition.placing import CentrePlacing, MedoidPlacing, takes_sparse
-from gpuclust.partition.streaming import ITERATIONS_PER_BATCH, MiniBatches, Stream
+from gpuclust.partition.streaming import ITERATIONS_PER_BATCH, MiniBatches, Stream, coreset
 from gpuclust_kernels import BackendChoice
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.runtime import HostArray
@@ -126,18 +126,27 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
         `labels_` and `inertia_` then describe how the rows of this batch joined their clusters.
         """
-        if not hasattr(self, "cluster_centers_"):
-            n_iter = min(as_count(self.max_iter, "max_iter"), ITERATIONS_PER_BATCH)
-            self._fit(X, sample_weight, refine=None, max_iter=n_iter)
+        batches = MiniBatches(self.metric, self.backend)
+        if hasattr(self, "cluster_centers_"):
+            X, stream = _base.read_new(self, X, accept_sparse="csr"), self._stream()
+            rows, weights = batches.read(X, stream.leaders.dtype), weigh(sample_weight, X)
         else:
-            X = _base.read_new(self, X, accept_sparse="csr")
-            batches = MiniBatches(self.metric, self.backend)
-            stream, self.labels_, self.inertia_ = batches.add(
-                self._stream(), X, weigh(sample_weight, X)
-            )
-            self.cluster_centers_, self._weights, self._cost = stream
+            X = _base.read_fitting(self, X, accept_sparse="csr")
+            rows, weights = batches.read(X), weigh(sample_weight, X)
+            stream = self._first_stream(X, weights)
+        stream, self.labels_, self.inertia_ = batches.add(stream, rows, weights)
+        self.cluster_centers_, self._weights, self._cost = stream
         self.n_steps_ += 1
         return self
+
+    def _first_stream(self, X: Any, weights: HostArray) -> Stream:
+        """Leaders from a sample of the first batch, whose rows have yet to join them."""
+        k, n_iter = as_count(self.n_clusters, "n_clusters"), as_count(self.max_iter, "max_iter")
+        drawn, weights = coreset(weights, weights > 0, k)
+        self._fit(
+            rows_of(X, drawn), weights, refine=None, max_iter=min(n_iter, ITERATIONS_PER_BATCH)
+        )
+        return self._stream().faded()
 
     def _stream(self) -> Stream:
         leaders = as_observations(self.cluster_centers_, "cluster_centers_")

@@ -46,13 +46,20 @@ class NearestCentre:
         work = partial(workloads.means, table, len(leaders), 1) if rule.mass else None
         backend = _methods.backend_for(self.backend, table, seconds, work)
         rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
-        if self.centres == "means" and has_tiny_cells(leaders, least_safe_size(leaders.dtype)):
-            largest = max(largest_size(leaders), largest_size(_request.cells_in(rows)))
-            exponent = headroom(largest, leaders.dtype)
-            rows, leaders = _request.enlarged(rows, exponent), magnified(leaders, exponent)
+        if self.centres == "means":
+            rows, leaders, _ = at_safe_scale(rows, leaders)
         assignment = backend.assignment(backend.load_for_centres(rows))
         assignment.assign(leaders)
         return assignment.labels_to_keep()
+
+
+def at_safe_scale(rows: Rows, means: HostArray) -> tuple[Rows, HostArray, int]:
+    """Enlarge both by a power of two if the means have cells too small to square."""
+    if not has_tiny_cells(means, least_safe_size(means.dtype)):
+        return rows, means, 0
+    largest = max(largest_size(means), largest_size(_request.cells_in(rows)))
+    exponent = headroom(largest, means.dtype)
+    return _request.enlarged(rows, exponent), magnified(means, exponent), exponent
 
 
 def require_dense_for_medians(table: Array, rule: _methods.CentreRule) -> None:

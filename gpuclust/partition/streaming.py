@@ -1,8 +1,8 @@
 """Mini-batch k-means (Sculley 2010), for rows that are seen once.
 
 Each leader is the mean of all rows that it has been given. Unlike in the paper, a batch that the
-leaders serve badly is clustered together with them, each weighing as much as its rows (Guha and
-others 2003). Groups that appear late in a stream thus get leaders too.
+leaders serve badly is sampled and clustered together with them, each weighing as much as its rows
+(Guha and others 2003). Groups that appear late in a stream thus get leaders too.
 """
 
 from contextlib import suppress
@@ -17,15 +17,20 @@ from gpuclust._measuring import MetricChoice, get_metric, numpy_seconds
 from gpuclust.partition import _methods, _request
 from gpuclust.partition._seeding import TooFewDistinctRowsError
 from gpuclust.partition.leaders import kleaders
+from gpuclust.partition.placing import at_safe_scale
 from gpuclust_kernels import BackendChoice, Rows, workloads
 from gpuclust_kernels.formulas.metric import Measure
+from gpuclust_kernels.formulas.underflow import magnified
 from gpuclust_kernels.runtime import HostArray
 
 SURPRISE = 0.25
 """The share by which a batch's rows must cost more than earlier ones for the leaders to regroup."""
 
-ITERATIONS_PER_BATCH = 10
-"""For a batch that is clustered in full. This allows two breaths."""
+ITERATIONS_PER_BATCH = 5
+"""For a batch that is clustered. This allows one breath."""
+
+FEWEST_ROWS_DRAWN, ROWS_DRAWN_PER_LEADER = 1024, 6
+"""So many rows of a batch are clustered. With 512, streams of embeddings ended 0.15% higher."""
 
 
 class Stream(NamedTuple):
@@ -37,7 +42,11 @@ class Stream(NamedTuple):
 
     @property
     def usual_cost(self) -> float:
-        return self.cost / self.weights.sum()
+        return self.cost / (self.weights.sum() or 1)
+
+    def faded(self) -> "Stream":
+        """The same leaders and usual cost, with rows that weigh too little to count."""
+        return Stream(self.leaders, self.weights * 2.0**-53, self.cost * 2.0**-53)
 
     def is_surprised_by(self, weight: float, cost: float) -> bool:
         """To free a leader costs about one cluster's share, so a smaller excess cannot pay."""
@@ -64,26 +73,34 @@ class MiniBatches:
     def rule(self) -> _methods.CentreRule:
         return _methods.CENTRE_RULES[get_metric(self.metric)]
 
-    def add(self, stream: Stream, X: Any, weights: HostArray) -> Step:
-        rule, table, dtype = self.rule, _request.read_table(X), stream.leaders.dtype
-        table = table if table.dtype == dtype else _request.narrowed(table, dtype, "X")
-        rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
-        labels, cost = self.assign(rows, stream.leaders, weights)
-        if stream.is_surprised_by(weights.sum(), cost):
+    def read(self, X: Any, dtype: Any = None) -> Rows:
+        table = _request.read_table(X)
+        if dtype is not None and table.dtype != dtype:
+            table = _request.narrowed(table, dtype, "X")
+        return _request.rows_for_centres(table, Measure(self.rule.metric), self.rule.unit)
+
+    def add(self, stream: Stream, rows: Rows, weights: HostArray) -> Step:
+        labels, costs = self.assign(rows, stream.leaders, weights)
+        if stream.is_surprised_by(weights.sum(), costs.sum()):
             with suppress(TooFewDistinctRowsError):
-                return self.regroup(stream, rows.blocks[0], weights)
+                stream, leaders = self.regroup(stream, rows.blocks[0], weights, costs)
+                labels, costs = self.assign(rows, leaders, weights)
+        cost = float(costs.sum())
         leaders, totals = self.moved(stream, rows.blocks[0], weights, labels)
         return Step(Stream(leaders, totals, stream.cost + cost), labels, cost)
 
-    def assign(self, rows: Rows, leaders: HostArray, weights: HostArray) -> tuple[HostArray, float]:
+    def assign(
+        self, rows: Rows, leaders: HostArray, weights: HostArray
+    ) -> tuple[HostArray, HostArray]:
         table = rows.blocks[0]
         seconds = numpy_seconds(len(rows) * len(leaders), rows.n_columns)
         work = partial(workloads.means, table, len(leaders), 1)
         backend = _methods.backend_for(self.backend, table, seconds, work)
+        rows, leaders, exponent = at_safe_scale(rows, leaders)
         assignment = backend.assignment(backend.load_for_centres(rows))
         assignment.assign(leaders)
-        costs = weights * np.square(assignment.distances())
-        return assignment.labels, self.rule.scale * float(costs.sum())
+        costs = weights * np.square(magnified(assignment.distances(), -exponent))
+        return assignment.labels, self.rule.scale * costs
 
     def masses(self, stream: Stream) -> HostArray:
         """The sum of unit rows is shorter than their weight, by their cosine distances."""
@@ -104,19 +121,37 @@ class MiniBatches:
         np.divide(sums, masses, out=leaders, where=masses > 0, casting="same_kind")
         return leaders, totals
 
-    def regroup(self, stream: Stream, X: Any, weights: HostArray) -> Step:
-        """Cluster the leaders with the batch, and hand their earlier rows to the new leaders."""
-        old, k = stream.leaders, len(stream.leaders)
+    def regroup(
+        self, stream: Stream, X: Any, weights: HostArray, costs: HostArray
+    ) -> tuple[Stream, HostArray]:
+        """Cluster the leaders with the batch. Gives their earlier rows' stream, and new leaders."""
+        old, k, masses = stream.leaders, len(stream.leaders), self.masses(stream)
+        drawn, weights = coreset(weights, costs, k)
+        X = X[drawn]
         is_sparse = sparse.issparse(X)
         both = (
             sparse.vstack([sparse.csr_array(old), X], "csr") if is_sparse else np.vstack([old, X])
         )
-        masses = np.concatenate([self.masses(stream), weights])
-        options: dict[str, Any] = {"metric": self.metric, "backend": self.backend}
-        options |= {"sample_weight": masses, "max_iter": ITERATIONS_PER_BATCH, "refine": True}
-        fit = kleaders(both, k, init=old, **options)
-        shifts = np.square(old - fit.leaders[fit.labels[:k]]).sum(axis=1)
-        own_cost = max(fit.criterion - self.rule.scale * float(masses[:k] @ shifts), 0)
-        totals = np.bincount(fit.labels, np.concatenate([stream.weights, weights]), k)
-        after = Stream(fit.leaders, totals, stream.cost + fit.criterion)
-        return Step(after, fit.labels[k:], own_cost)
+        options: dict[str, Any] = {"metric": self.metric, "backend": self.backend, "refine": True}
+        options |= {"sample_weight": np.concatenate([masses, weights])}
+        fit = kleaders(both, k, init=old, max_iter=ITERATIONS_PER_BATCH, **options)
+        heirs = fit.labels[:k]
+        shifts = np.square(old - fit.leaders[heirs]).sum(axis=1)
+        handed = self.moved(Stream(fit.leaders, np.zeros(k), 0), old, stream.weights, heirs)
+        return Stream(*handed, stream.cost + self.rule.scale * float(masses @ shifts)), fit.leaders
+
+
+def coreset(weights: HostArray, costs: HostArray, k: int) -> tuple[HostArray, HostArray]:
+    """Some rows, and the weights with which they stand for all (Bachem and others 2018).
+
+    Half of the draws go by cost, so that a few far rows are not missed.
+    """
+    size = max(FEWEST_ROWS_DRAWN, ROWS_DRAWN_PER_LEADER * k)
+    if np.count_nonzero(weights) <= size:
+        return np.arange(len(weights)), weights
+    chances = weights / weights.sum() + costs / (costs.sum() or 1)
+    expected = np.minimum(size * chances / chances.sum(), 1)
+    # Systematic sampling in a shuffled order: none is drawn twice, and their number barely varies.
+    order = np.random.default_rng(0).permutation(len(weights))
+    drawn = np.sort(order[np.diff(np.floor(expected[order].cumsum()), prepend=0) > 0])
+    return drawn, weights[drawn] / expected[drawn]

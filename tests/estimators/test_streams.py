@@ -46,6 +46,24 @@ def test_leaders_are_the_weighted_means_of_all_the_rows_that_joined(form):
     assert model.n_steps_ == 10
 
 
+@pytest.mark.parametrize("form", [np.asarray, sparse.csr_array, pd.DataFrame])
+@pytest.mark.parametrize("far_rows", [slice(7, 8), slice(2500, 2502)])
+def test_large_batches_are_sampled_and_lose_no_row_or_far_group(far_rows, form):
+    rows = X.copy()
+    rows[far_rows] += 1000
+    model = fed(KMeans(13, random_state=0), form(rows), 1500)
+    assert -model.score(rows) < 1.01 * KLeaders(13, random_state=0).fit(rows).inertia_
+    assert len(model.labels_) == 1500
+    sizes = np.bincount(model.predict(rows))
+    assert_allclose(sizes @ model.cluster_centers_, rows.sum(axis=0), rtol=1e-3)
+
+
+@pytest.mark.parametrize(("scale", "dtype"), [(1e-200, np.float64), (1e-25, np.float32)])
+def test_cells_too_small_to_square_keep_their_clusters(scale, dtype):
+    tiny, usual = (fed(KMeans(12, random_state=0), (X * s).astype(dtype)) for s in (scale, 1))
+    assert_array_equal(tiny.labels_, usual.labels_)
+
+
 def test_each_backend_follows_a_stream_alike(backend):
     rows = X[TRUTH.argsort(kind="stable")][::3]
     found, expected = (fed(KMeans(6, random_state=0, backend=b), rows) for b in (backend, "numpy"))

@@ -18,6 +18,7 @@ PAGES = {
     "gpuclust.tables": "files",
     "gpuclust.plot": "plots",
     "gpuclust.estimators": "estimators",
+    "gpuclust.accel": "accel",
 }
 
 INTRODUCTION = """# API

@@ -49,7 +49,7 @@ del version_0
 
 # These load on first use, which keeps the import quick. estimators is not in `__all__`, as it
 # needs scikit-learn, which is optional.
-_LATE_MODULES = ("estimators", "features", "mixed", "plot", "prepare", "report", "tables")
+_LATE_MODULES = ("accel", "estimators", "features", "mixed", "plot", "prepare", "report", "tables")
 _LATE_FUNCTIONS = {
     "analyze": "analysis",
     "compare_backends": "comparison",
@@ -60,6 +60,7 @@ _LATE_FUNCTIONS = {
 }
 
 if TYPE_CHECKING:
+    from gpuclust import accel as accel
     from gpuclust import density, features, mixed, plot, prepare
     from gpuclust import estimators as estimators
     from gpuclust import report as report
@@ -79,4 +80,4 @@ else:  # Type checkers would accept any name if they saw this.
 
 
 def __dir__() -> list[str]:
-    return sorted({*globals(), *__all__, "tables"})
+    return sorted({*globals(), *__all__, "accel", "tables"})

@@ -130,12 +130,16 @@ def hierarchy(source: Source, linkage: Linkage) -> Workload:
 
 
 def reachability(source: Source, k: int) -> Workload:
-    """The GPU searches under mutual reachability as under any metric, with no screen or boxes."""
+    """Both find the k nearest, and then search as for single linkage."""
     work = hierarchy(source, SINGLE)
     if isinstance(source, Matrix) or k == 0:
         return work
-    on_gpu = measuring(source, 12 * count_pairs(len(source)))
-    return on_gpu._replace(cpu_seconds=2 * work.cpu_seconds, launches=work.launches)
+    cores = nearest(source, count_pairs(len(source)), len(source), k)
+    return work._replace(
+        cpu_seconds=2 * work.cpu_seconds,
+        float32_steps=work.float32_steps + cores.float32_steps,
+        float64_steps=work.float64_steps + cores.float64_steps,
+    )
 
 
 def on_centroids(rows: Rows, linkage: Linkage) -> Workload:

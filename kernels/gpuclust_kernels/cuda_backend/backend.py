@@ -10,7 +10,15 @@ import numpy as np
 
 from gpuclust_kernels.array_backend import duplicates
 from gpuclust_kernels.array_backend.backend import ArrayBackend
-from gpuclust_kernels.cuda_backend import hierarchy, nearest, neighbours, pairwise, reducing, trials
+from gpuclust_kernels.cuda_backend import (
+    hierarchy,
+    nearest,
+    neighbours,
+    pairwise,
+    reachability,
+    reducing,
+    trials,
+)
 from gpuclust_kernels.cuda_backend import leaders as leader_kernels
 from gpuclust_kernels.cuda_backend.assignment import DeviceAssignment
 from gpuclust_kernels.cuda_backend.copying import copy_rows, row_major
@@ -22,6 +30,7 @@ from gpuclust_kernels.cuda_backend.self_test import SelfTest, Trial
 from gpuclust_kernels.cuda_backend.streaming import must_stream, on_host
 from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.formulas.linkages import Linkage
+from gpuclust_kernels.hierarchy.cores import Density, with_loops
 from gpuclust_kernels.hierarchy.merges import Job, Merges
 from gpuclust_kernels.partitions import Assignment, Grids, Groups, Moves, SecondNearest, Seeding
 from gpuclust_kernels.protocol import AnySource, Backend, Loop
@@ -151,7 +160,15 @@ class CudaBackend(ArrayBackend):
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         self.try_out(trials.spanning_tree, source)
-        return hierarchy.spanning_tree(self, self.gpu, source, job, self.try_out)
+        return hierarchy.spanning_tree(self, self.gpu, source, job)
+
+    def reachability_tree(self, rows: Rows, job: Job, density: Density) -> Merges:
+        self.try_out(trials.neighbours, rows)
+        self.try_out(trials.reachability_tree, rows)
+        if not reachability.pays(self.gpu, rows, job, density):
+            return super().reachability_tree(rows, job, density)
+        edges, cores = reachability.span(self.gpu, rows, job, density)
+        return with_loops(edges, to_host(cores))
 
     def agglomerate(self, source: Source, job: Job) -> Merges:
         self.try_out(trials.hierarchy, source, job.linkage)

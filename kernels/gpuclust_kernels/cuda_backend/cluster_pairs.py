@@ -15,8 +15,7 @@ from gpuclust_kernels.cuda_backend.joining import (
 )
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.neighbours import CloseCollector, NearestCollector
-from gpuclust_kernels.cuda_backend.pairwise import code_of, features_of
-from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel
+from gpuclust_kernels.cuda_backend.pairwise import features_of, measuring_kernel
 from gpuclust_kernels.hierarchy.merges import GONE
 from gpuclust_kernels.hierarchy.pooling import RowClusters
 from gpuclust_kernels.runtime import Array, HostArray, Progress, no_progress, to_host
@@ -63,7 +62,7 @@ class ClusterJoin(TileJoin):
         lengths = np.ceil(counts / SIDE)
         self.steps_per_tile *= int(np.ceil(np.mean(lengths * np.minimum(lengths, piece / SIDE))))
 
-        self.kernel = Kernel("pool_pairs", rows.dtype.itemsize, SQUARE_TILE.code + code_of(rows))
+        self.kernel = measuring_kernel("pool_pairs", rows)
         members = gpu.upload(starts, np.int64), gpu.upload(clusters.shares), clusters.is_largest
         layout = tiles.id_edges, tiles.n_tiles, tiles.ids
         self.arguments = *features, *members, *layout, *large, square

@@ -102,6 +102,9 @@ class Points(NamedTuple):
     def size(self) -> int:
         return self.terms.shape[0]
 
+    def take(self, span: slice) -> "Points":
+        return Points(self.coordinates[span], self.terms[span])
+
 
 class CentroidExtras(NamedTuple):
     """What centroids have beside their rows, by position. A missing tag is GONE."""
@@ -134,8 +137,11 @@ class TileMask(NamedTuple):
 
 
 @cache
-def filter_code(top_k: TopKSizes, halves: bool, weighed: bool, tagged: bool) -> str:
+def filter_code(
+    top_k: TopKSizes, halves: bool, weighed: bool, tagged: bool, floored: bool = False
+) -> str:
     flags = constants(HALVES=int(halves), WEIGHED=int(weighed), TAGGED=int(tagged))
+    flags += constants(FLOORED=int(floored))
     return constants(LENGTH=top_k.length, KEPT=top_k.kept) + flags + rough_value_code()
 
 
@@ -166,8 +172,9 @@ def suits_halves(gpu: Launcher, n_columns: int) -> bool:
 class Filter:
     """Rounds points in one frame, and screens them.
 
-    A `weighed` filter reads mobilities, and any other reads spreads. Only a `tagged` one rules out
-    targets by their tags, as search.cuh does.
+    A `weighed` filter reads mobilities, and any other reads spreads. To a `floored` one, a spread
+    is the least value of any pair that its point is in. Only a `tagged` one rules out targets by
+    their tags, as search.cuh does.
     """
 
     def __init__(
@@ -178,11 +185,12 @@ class Filter:
         halves: bool,
         weighed: bool = False,
         tagged: bool = False,
+        floored: bool = False,
     ) -> None:
         self.gpu, self.top_k, self.halves = gpu, top_k, halves
         self.n_columns = len(frame.origin)
         self.tiling, self.width = tiling_for(self.n_columns, halves)
-        self.code = filter_code(top_k, halves, weighed, tagged)
+        self.code = filter_code(top_k, halves, weighed, tagged, floored)
         self.unit = frame.unit / (frame.shrink * MARGIN)
         self.stretch = 1 / (frame.shrink * MARGIN) ** 2
         """A value times `unit` is at most this many times its bound plus twice both errors."""

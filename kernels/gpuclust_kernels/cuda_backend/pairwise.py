@@ -80,11 +80,22 @@ def bands(
     return spans(n_queries, max(gpu.steps_per_launch // steps, 1) * shape.queries)
 
 
-def tile_for(rows: Rows) -> TileShape:
-    """Large tiles load half as much for each pair. That counts if a step is short, and they fit."""
+def is_light(rows: Rows) -> bool:
+    """Whether a metric has one short step, and one float32 total."""
     step, *others = trace_metric(rows.measure.metric, rows.measure.names, rows.kinds).steps
-    is_light = not others and len(step.outputs) == 1 and rows.dtype.itemsize == 4
-    return LARGE_TILE if is_light and steps_in(rows) <= rows.n_columns else SQUARE_TILE
+    has_one_total = not others and len(step.outputs) == 1
+    return has_one_total and rows.dtype.itemsize == 4 and steps_in(rows) <= rows.n_columns
+
+
+def tile_for(rows: Rows) -> TileShape:
+    """Large tiles load a quarter less for each pair, which counts if a step is short."""
+    return LARGE_TILE if is_light(rows) else SQUARE_TILE
+
+
+def measuring_kernel(name: str, rows: Rows, tile: TileShape = SQUARE_TILE) -> Kernel:
+    """Under a light metric, two blocks fit the registers of a multiprocessor."""
+    resident = constants(RESIDENT=2 if is_light(rows) else 1)
+    return Kernel(name, rows.dtype.itemsize, resident + tile.code + code_of(rows))
 
 
 def fill_distances(
@@ -92,7 +103,7 @@ def fill_distances(
 ) -> None:
     """Write all pairs as a matrix, or those with i < j to `starts[i] + j` of the flat `out`."""
     tile = tile_for(a)
-    kernel = Kernel("fill_distances", a.dtype.itemsize, tile.code + code_of(a))
+    kernel = measuring_kernel("fill_distances", a, tile)
     features = features_of(gpu, a, b)
     row_starts = None if starts is None else gpu.upload(starts)
     for band in bands(gpu, tile, len(a), len(b), steps_in(a)):

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpuclust_kernels.cuda_backend.launcher import Launcher
-from gpuclust_kernels.cuda_backend.pairwise import bands, code_of, features_of, steps_in
-from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel, groups_of
+from gpuclust_kernels.cuda_backend.pairwise import bands, features_of, measuring_kernel, steps_in
+from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, groups_of
 from gpuclust_kernels.partitions import Groups
 from gpuclust_kernels.runtime import HostArray, to_host
 from gpuclust_kernels.sources import Rows
@@ -20,7 +20,7 @@ def capped_sums(gpu: Launcher, rows: Rows, candidates: HostArray, groups: Groups
     places = np.arange(n_pieces) - firsts.repeat(counts)
     edges = np.append(groups.edges[:-1].repeat(counts) + places * ROWS_PER_PIECE, groups.edges[-1])
 
-    kernel = Kernel("sum_capped", rows.dtype.itemsize, SQUARE_TILE.code + code_of(rows))
+    kernel = measuring_kernel("sum_capped", rows)
     features, listed = features_of(gpu, rows, rows), gpu.upload(candidates, np.int64)
     is_single = groups.caps[1] is groups.caps[0]
     caps = [gpu.upload(each, rows.dtype) for each in groups.caps[: 1 if is_single else 2]]

@@ -37,12 +37,20 @@ class Routes(NamedTuple):
     most_listed_share: float = 1 / 32
     """Of the pairs that a join screens. A pair costs about 32 times more alone than in a tile."""
 
-    fewest_for_first_join: int = 1 << 18
-    """With fewer rows, a join's 100 rechecks a row cost more than bounding each pair twice."""
+    fewest_to_mirror: int = 1 << 15
+    """With fewer queries, some 100 offers to each one's list cost more than a second bound."""
+
+    queries_to_sample: int = 512
+    """They give the first limits, which about 1 pair in 30 is below."""
+
+    fewest_to_list: int = 8192
+    """A spanning tree of fewer rows measures all pairs again in the time of 25 more launches."""
 
     rows_per_piece: int = 1024
     """A block pools 256 tiles for two such clusters. Larger ones are split among blocks."""
 
 
-EVERY_SHORTCUT = Routes(True, 1, 1, 1, 1, 1, 128, most_listed_share=1, rows_per_piece=1)
+EVERY_SHORTCUT = Routes(True, 1, 1, 1, 1, 1, 128, most_listed_share=1, rows_per_piece=1)._replace(
+    fewest_to_list=1, fewest_to_mirror=1, queries_to_sample=32
+)
 EVERY_FALLBACK = Routes(True, 1, 1 << 30, 1 << 30, 1, 1 << 30, 1 << 30, most_rounds=3)

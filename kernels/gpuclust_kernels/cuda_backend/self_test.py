@@ -74,8 +74,10 @@ class SelfTest:
             use = NEAREST, False, False
         elif trial is trials.refining:
             use = NEAREST, True, False
-        elif trial is trials.spanning_tree or (linkage and linkage.has_form_under(rows.geometry)):
-            use = SHORTLIST, bool(linkage and linkage.inertial), True
+        elif trial in (trials.spanning_tree, trials.reachability_tree):
+            use = SHORTLIST, False, True
+        elif linkage and linkage.has_form_under(rows.geometry):
+            use = SHORTLIST, linkage.inertial, True
         elif trial in (trials.neighbours, trials.close_pairs):
             if not suits_halves(self.gpu, rows.n_columns):
                 return

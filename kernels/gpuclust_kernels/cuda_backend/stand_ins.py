@@ -48,15 +48,15 @@ def rows_like(source: Source) -> Source:
         values = distances_of(points)[np.triu_indices(FEW_ROWS, 1)].astype(source.dtype)
         return Matrix(values, condensed_starts(FEW_ROWS))
     n = N_ROWS if source.n_columns <= MOST_COLUMNS else FEW_ROWS
+    copies = np.arange(n).clip(max=n - 14)  # More ties than a list holds.
     if source.kinds != ("real",):  # Only preparing rows gives words whose bits make sense.
-        sample = source.take(np.arange(n) * len(source) // n)
+        sample = source.take(copies * len(source) // n)
         return replace(sample, blocks=tuple(map(to_host, sample.blocks)))
     shape = n, source.n_columns
     if source.geometry is None:  # No power of these differences underflows.
-        return replace(source, blocks=(random.integers(1, 5, shape).astype(source.dtype),))
-    cells = random.uniform(1, 9, shape)
+        return replace(source, blocks=(random.integers(1, 5, shape)[copies].astype(source.dtype),))
+    cells = random.uniform(1, 9, shape)[copies]
     cells[: n // 6] += 3000  # Too far out for halves to tell apart.
-    cells[-14:] = cells[-1]  # More ties than a shortlist holds.
     cells /= 4000 * source.n_columns**0.5  # No farther apart than the unit rows of cosine.
     even = {"w": 1.0} if "w" in source.measure.values else {}
     measure = Measure(source.measure.metric, source.measure.values | even)

@@ -27,14 +27,19 @@ WORDS = {
 
 
 class TileShape(NamedTuple):
-    """A block's threads stand `across` side by side, and each holds `span` x `span` pairs."""
+    """A block's threads stand `across` side by side, and each holds `height` x `span` pairs."""
 
     across: int
     span: int
 
     @property
+    def height(self) -> int:
+        """The totals of more queries would leave registers for only one block."""
+        return min(self.span, 4)
+
+    @property
     def queries(self) -> int:
-        return THREADS // self.across * self.span
+        return THREADS // self.across * self.height
 
     @property
     def targets(self) -> int:
@@ -42,7 +47,7 @@ class TileShape(NamedTuple):
 
     @property
     def code(self) -> str:
-        return constants(ACROSS=self.across, SPAN=self.span)
+        return constants(ACROSS=self.across, HEIGHT=self.height, SPAN=self.span)
 
 
 SQUARE_TILE = TileShape(across=16, span=4)

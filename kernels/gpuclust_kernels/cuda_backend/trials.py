@@ -13,6 +13,7 @@ from gpuclust_kernels.cuda_backend.filtering import CentroidExtras, Filter, TopK
 from gpuclust_kernels.cuda_backend.stand_ins import FEW_ROWS, REFERENCE
 from gpuclust_kernels.formulas.frames import frame_in
 from gpuclust_kernels.formulas.linkages import SINGLE, Linkage, Merge
+from gpuclust_kernels.hierarchy.cores import Density
 from gpuclust_kernels.hierarchy.merges import Job
 from gpuclust_kernels.hierarchy.pooling import RowClusters
 from gpuclust_kernels.partitions import Groups, Moves, grids_for
@@ -248,6 +249,17 @@ def spanning_tree(backend: Backend, source: Source, D: HostArray) -> None:
     expected = np.sort(REFERENCE.spanning_tree(matrix, job).heights)
     require_close("lengths of a spanning tree", np.sort(edges.heights), expected, D)
     require_close("lengths of edges", edges.heights, D[edges.lower, edges.higher], D)
+
+
+def reachability_tree(backend: Backend, rows: Rows, D: HostArray) -> None:
+    n, k = len(D), 4
+    job, cores = Job(SINGLE, np.ones(n)), np.sort(D)[:, k]
+    reaches = np.maximum(D, np.maximum.outer(cores, cores))
+    edges = backend.reachability_tree(backend.load(rows), job, Density(k))
+    matrix = Matrix(reaches[np.triu_indices(n, 1)], condensed_starts(n))
+    expected = np.sort(REFERENCE.spanning_tree(matrix, job).heights)
+    require_close("lengths of a spanning tree", np.sort(edges.heights[: n - 1]), expected, D)
+    require_close("lengths of edges", edges.heights, reaches[edges.lower, edges.higher], D)
 
 
 def hierarchy(backend: Backend, source: Source, D: HostArray, linkage: Linkage) -> None:

@@ -8,6 +8,7 @@ from gpuclust_kernels.cuda_backend import seeding
 from gpuclust_kernels.cuda_backend.backend import CudaBackend
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
 from gpuclust_kernels.cuda_backend.pairwise import STEPS_PER_PAIR
+from gpuclust_kernels.cuda_backend.routes import Routes
 from simulated_gpu.controls import watching
 
 pytestmark = pytest.mark.simulated
@@ -22,8 +23,9 @@ def table(kind, n_rows=N, n_features=32):
     return X.astype(np.float32)
 
 
-def watch(cupy, job, X, *arguments, **options):
+def watch(cupy, job, X, *arguments, routes=None, **options):
     backend, rows = CudaBackend(open_launcher(None), on_trial=True), cupy.asarray(X)
+    backend.gpu.routes = routes or backend.gpu.routes
     with watching() as activity:
         job(rows, *arguments, backend=backend, **options)
     return activity
@@ -31,6 +33,22 @@ def watch(cupy, job, X, *arguments, **options):
 
 def screened(activity, name):
     return sum(stop - first for _, _, _, first, stop, *_ in activity.arguments_of(name))
+
+
+def pairs_bounded(activity):
+    """A block of a mirror meets all the points in its range of offsets, its own included."""
+    plain = activity.arguments_of("screen_halves") + activity.arguments_of("screen_points")
+    count = sum((each[4] - each[3]) * each[7] for each in plain)
+    for name, side in ("mirror_halves", 256), ("mirror_points", 128):
+        for _, _, n, _, _, first, stop, *_ in activity.arguments_of(name):
+            left = n - np.arange(0, n, side)
+            count += (left.clip(max=side) * (left.clip(first, stop) - first)).sum()
+    return count
+
+
+def rechecked(activity):
+    """Rows whose new candidates are measured."""
+    return sum(each[8] for each in activity.arguments_of("rank_candidates") if np.ndim(each[10]))
 
 
 def rounded(activity):
@@ -61,6 +79,54 @@ def test_trees_on_centroids(cupy, kind, method, metric, launches, waits, screens
     assert screened(activity, "screen_halves") < screens * N
     assert screened(activity, "screen_points") + searched_in_full(activity) < 0.05 * N
     assert activity.bytes_to_device + activity.bytes_to_host < 90 * N
+
+
+@pytest.mark.parametrize(
+    ("method", "metric", "n_features", "pairs", "launches", "waits", "rechecks"),
+    [
+        ("single", "euclidean", 32, 0.56, 90, 28, 1.1),
+        ("single", "euclidean", 8, 0.56, 62, 23, 1.1),
+        ("average", "cosine", 32, 1.0, 560, 130, 2.3),
+        ("ward", "euclidean", 32, 1.45, 850, 190, 3.2),
+    ],
+)
+def test_large_searches_bound_each_pair_once(
+    cupy, method, metric, n_features, pairs, launches, waits, rechecks
+):
+    n, routes = 4096, Routes(fewest_to_mirror=1024, queries_to_sample=64)
+    X = table("gaussian", n, n_features)
+    activity = watch(cupy, g.linkage, X, method, metric, routes=routes)
+    assert n * n / 2 < pairs_bounded(activity) < pairs * n * n
+    assert len(activity.log) < launches and activity.waits < waits
+    assert n <= rechecked(activity) < rechecks * n and searched_in_full(activity) < 0.01 * n
+    assert activity.bytes_to_device + activity.bytes_to_host < 60 * n
+
+
+@pytest.mark.parametrize(
+    ("kind", "n_features", "min_samples", "launches", "screens"),
+    [
+        ("gaussian", 32, 30, 80, 0.02),
+        ("clustered", 32, 15, 80, 1.05),
+        ("clustered", 3, 5, 125, 1.1),
+    ],
+)
+def test_hdbscan_screens_the_rows_that_lists_leave(
+    cupy, kind, n_features, min_samples, launches, screens
+):
+    X, routes = table(kind, N, n_features), Routes(fewest_to_list=N)
+    activity = watch(cupy, g.hdbscan, X, min_samples=min_samples, routes=routes)
+    assert len(activity.log) < launches and activity.waits < 40
+    assert sum(each[5] for each in activity.arguments_of("list_screened")) < screens * N
+    assert searched_in_full(activity) < 0.01 * N
+    assert activity.bytes_to_device + activity.bytes_to_host < 220 * N
+
+
+@pytest.mark.parametrize(("kind", "searches"), [("gaussian", 0.01), ("clustered", 1.05)])
+def test_single_linkage_without_a_filter_starts_from_a_join(cupy, kind, searches):
+    routes = Routes(fewest_to_list=N)
+    activity = watch(cupy, g.linkage, table(kind), "single", "cityblock", routes=routes)
+    assert len(activity.log) < 80 and activity.waits < 35
+    assert searched_in_full(activity) < searches * N
 
 
 @pytest.mark.parametrize(

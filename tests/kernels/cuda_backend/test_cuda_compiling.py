@@ -20,7 +20,7 @@ from gpuclust_kernels.cuda_backend.filtering import (
 )
 from gpuclust_kernels.cuda_backend.launcher import SELECTING
 from gpuclust_kernels.cuda_backend.leaders import MOVING_CODE, SPLITTING_CODE
-from gpuclust_kernels.cuda_backend.pairwise import code_of, tile_for
+from gpuclust_kernels.cuda_backend.pairwise import code_of, measuring_kernel, tile_for
 from gpuclust_kernels.cuda_backend.pruning import BOX_CODE
 from gpuclust_kernels.cuda_backend.refining import SECOND_CODE
 from gpuclust_kernels.cuda_backend.schedules import GREEDY_CODE
@@ -45,21 +45,29 @@ from support.custom_metrics import MIXED
 pytestmark = pytest.mark.nvrtc
 
 CUPYS_OPTIONS = "--std=c++17", "-ftz=true", "--device-as-default-execution-space"
-SMALLEST_TILE = TileShape(across=16, span=1).code
+SMALLEST_TILE = constants(RESIDENT=1) + TileShape(across=16, span=1).code
 """Holds one copy of a metric's formulas, and so compiles them soonest."""
 
 EUCLIDEAN_CODE = metric_code(EUCLIDEAN, (), ("real",))
 CENTROID_CODE = translating.centroid_code(LINKAGES["ward"])
 UPDATE_CODE = translating.linkage_code(LINKAGES["ward"])
+ALONE, IN_TWOS = constants(RESIDENT=1), constants(RESIDENT=2)
 TILES = [SQUARE_TILE.code, ONE_QUERY_TILE.code]
 FINE, COARSE = (filter_code(SHORTLIST, halves, True, True) for halves in (False, True))
 PLAIN = filter_code(NEAREST, True, False, False)
+SCREENS = "screen_halves", "screen_points", "screen_pairs", "mirror_halves", "mirror_points"
+MEASURING = [each + SQUARE_TILE.code + EUCLIDEAN_CODE for each in (IN_TWOS, ALONE)]
 VARIANTS = {
     "confirm_nearest": [SQUARE_TILE.code + constants(SQUARED=1) + PLAIN + EUCLIDEAN_CODE],
     "find_pairs": [SQUARE_TILE.code + EUCLIDEAN_CODE],
     "flag_near_tiles": [EUCLIDEAN_CODE],
     "measure_listed": [SQUARE_TILE.code + EUCLIDEAN_CODE],
-    "pool_pairs": [SQUARE_TILE.code + EUCLIDEAN_CODE],
+    "pool_pairs": MEASURING,
+    "list_screened": [SQUARE_TILE.code + constants(LENGTH=8, SQUARED=1) + EUCLIDEAN_CODE],
+    "mirror_halves": [tiling_for(width, True)[0].code + COARSE for width in (32, 384)],
+    "mirror_points": [tiling_for(3, False)[0].code + FINE],
+    "open_lists": [FINE],
+    "read_lists": [FINE],
     "scale_limits": [PLAIN],
     "screen_pairs": [tiling_for(width, True)[0].code + PLAIN for width in (32, 384)],
     "merge_splits": [FINE],
@@ -67,8 +75,8 @@ VARIANTS = {
     "screen_halves": [tiling_for(32, True)[0].code + COARSE, tiling_for(64, True)[0].code + PLAIN],
     "screen_points": [tiling_for(3, False)[0].code + FINE],
     "select_flagged": [SELECTING.code],
-    "sum_capped": [SQUARE_TILE.code + EUCLIDEAN_CODE],
-    "fill_distances": [SQUARE_TILE.code + EUCLIDEAN_CODE],
+    "sum_capped": MEASURING,
+    "fill_distances": [IN_TWOS + LARGE_TILE.code + EUCLIDEAN_CODE, MEASURING[-1]],
     "fill_symmetric": [constants(SIDE=32)],
     "merge_centroids": [LIST_CODE + CENTROID_CODE],
     "rank_candidates": [LIST_CODE + CENTROID_CODE],
@@ -101,6 +109,7 @@ class Compiled(NamedTuple):
     ptx: str
     registers: int
     spilled_bytes: int
+    shared_bytes: int
 
 
 def spilled_bytes(nvrtc, kernel, architecture):
@@ -121,7 +130,8 @@ def compiled(nvrtc, kernel, architecture):
         log = nvrtc.getProgramLog(program)
         registers = int(re.search(r"Used (\d+) registers", log)[1])
         spilled = sum(map(int, re.findall(r"(\d+) bytes spill", log)))
-        return Compiled(nvrtc.getPTX(program).decode(), registers, spilled)
+        shared = sum(map(int, re.findall(r"(\d+) bytes smem", log)))
+        return Compiled(nvrtc.getPTX(program).decode(), registers, spilled, shared)
     finally:
         nvrtc.destroyProgram(program)
 
@@ -169,66 +179,82 @@ def test_the_fullest_tiles_fit_in_registers(nvrtc, name, dtype, params):
     X = np.eye(4, dtype=dtype)
     X[0, 1] = np.nan if params else 0
     rows = read_rows(X, name, params)
-    kernel = Kernel("fill_distances", X.itemsize, tile_for(rows).code + code_of(rows))
+    kernel = measuring_kernel("fill_distances", rows, tile_for(rows))
     assert spilled_bytes(nvrtc, kernel, "sm_90") == 0
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize("n_features", [32, 64, 128, 384])
-def test_every_width_fits_the_tensor_screens_registers(nvrtc, n_features, architecture):
-    kernel = Kernel("screen_halves", 4, tiling_for(n_features, True)[0].code + COARSE)
+@pytest.mark.parametrize("name", ["screen_halves", "mirror_halves"])
+def test_every_width_fits_the_tensor_screens_registers(nvrtc, name, n_features, architecture):
+    kernel = Kernel(name, 4, tiling_for(n_features, True)[0].code + COARSE)
     assert spilled_bytes(nvrtc, kernel, architecture) == 0
 
 
 def hot_kernel(name):
     """As a float32 Euclidean job compiles it."""
-    is_large = name == "fill_distances"
-    return Kernel(name, 4, LARGE_TILE.code + EUCLIDEAN_CODE if is_large else VARIANTS[name][0])
+    return Kernel(name, 4, VARIANTS[name][0])
 
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize(
-    ("name", "most"),
-    [
-        ("screen_halves", 128),
-        ("screen_points", 224),
-        ("fill_distances", 240),
-        ("find_pairs", 128),
-        ("screen_pairs", 128),
-        ("pool_pairs", 176),
-    ],
+    "name", [*SCREENS, "fill_distances", "find_pairs", "pool_pairs", "sum_capped"]
 )
-def test_registers_of_the_kernels_for_all_pairs(nvrtc, name, most, architecture):
+def test_two_blocks_of_the_kernels_for_all_pairs_fit_a_multiprocessor(nvrtc, name, architecture):
     found = compiled(nvrtc, hot_kernel(name), architecture)
-    assert found.registers <= most and not found.spilled_bytes
+    assert found.registers <= 128 and not found.spilled_bytes
+    if (name, architecture) != ("mirror_points", "sm_75"):  # Turing has only 64 kB to share.
+        assert found.shared_bytes <= {"sm_75": 32, "sm_90": 48}[architecture] * 1024
 
 
-@pytest.mark.parametrize("name", ["screen_points", "fill_distances"])
+@pytest.mark.parametrize(
+    "name", ["screen_halves", "screen_points", "mirror_halves", "mirror_points"]
+)
+def test_floors_leave_room_for_two_blocks(nvrtc, name):
+    halves = name.endswith("halves")
+    code = tiling_for(32, halves)[0].code + filter_code(SHORTLIST, halves, False, True, True)
+    found = compiled(nvrtc, Kernel(name, 4, code), "sm_90")
+    assert found.registers <= 128 and not found.spilled_bytes
+
+
+@pytest.mark.parametrize("name", ["screen_points", "mirror_points", "fill_distances"])
 def test_the_next_stage_is_loaded_ahead_of_the_arithmetic(nvrtc, name):
     """After a barrier come loads, and then products with no store that would wait for the loads."""
     letters = {"bar.sync": "|", "ld.global": "L", "st.shared": "S", "fma.rn": "x"}
     ptx = compiled(nvrtc, hot_kernel(name), "sm_90").ptx
     order = "".join(letters[word] for word in re.findall("|".join(letters), ptx))
-    assert re.search(r"\|L{4,}x{64}", order)
+    assert re.search(r"\|L{4,}x{32}", order)
 
 
 @pytest.mark.parametrize(
     ("name", "most"),
     [
-        ("screen_halves", 0),
-        ("screen_points", 0),
+        *((name, 0) for name in SCREENS),
         ("fill_distances", 0),
-        ("screen_pairs", 0),
         ("find_pairs", 13),  # Converts the limits, and compares what is within them.
-        ("sum_capped", 16 * 2 + 32),  # One for each pair and cap, and then the threads' totals.
         ("sum_savings", 488),  # Four copies of 7 for each pair that saves, and the totals.
         ("move_rows", 10),  # Exact sums.
     ],
 )
 def test_float64_instructions_of_float32_jobs(nvrtc, name, most):
-    ptx = compiled(nvrtc, hot_kernel(name), "sm_90").ptx
+    assert float64_instructions(compiled(nvrtc, hot_kernel(name), "sm_90").ptx) <= most
+
+
+def float64_instructions(ptx):
     instructions = re.findall(r"^\s+(?:@\S+ )?(\w+)\S*\.f64", ptx, re.MULTILINE)
-    assert sum(each not in ("ld", "st", "mov", "selp") for each in instructions) <= most
+    return sum(each not in ("ld", "st", "mov", "selp") for each in instructions)
+
+
+@pytest.mark.parametrize("name", ["sum_capped", "pool_pairs"])
+def test_sums_of_float32_distances_take_float64_only_to_report(nvrtc, name, monkeypatch):
+    """Without the second attempt, none is left before the barrier that ends the summing."""
+    source = hot_kernel(name).source()
+    assert "attempt(0.0);" in source
+    monkeypatch.setattr(Kernel, "source", lambda _: source.replace("attempt(0.0);", ""))
+    ptx = compiled(nvrtc, Kernel(name, 4, "first attempt"), "sm_90").ptx
+    summing = ptx[ptx.index("bar.sync") : ptx.index("bar.red")]
+    assert summing.count("fma.rn.ftz.f32") >= 32 and not float64_instructions(summing)
+    assert "fma.rn.f64" not in ptx
 
 
 @pytest.mark.parametrize("method", LINKAGES)

@@ -1,5 +1,6 @@
 """The filter's bounds hold, and are tight enough to be of use."""
 
+from functools import partial
 from itertools import cycle
 
 import numpy as np
@@ -8,7 +9,7 @@ from numpy.testing import assert_array_equal
 from scipy.spatial import distance
 
 from gpuclust._measuring.metrics import read_rows
-from gpuclust_kernels.cuda_backend import searching
+from gpuclust_kernels.cuda_backend import mirroring, searching
 from gpuclust_kernels.cuda_backend.filtering import (
     NEAREST,
     SHORTLIST,
@@ -36,6 +37,15 @@ def awkward(n_rows, n_features):
         "tiny": 1e-120 * normal,
         "outlier": np.where(np.arange(n_rows)[:, None] == 1, 1e60, normal),
     }
+
+
+def require_bounds(values, candidates, bounds):
+    for own, listed, (*lows, rest) in zip(values, candidates, bounds, strict=True):
+        listed = listed[listed != GONE]
+        assert len(set(listed)) == len(listed)
+        assert np.isfinite(own[listed]).all()
+        assert (lows[: len(listed)] <= own[listed]).all()
+        assert rest <= np.delete(own, listed).min()
 
 
 @pytest.mark.parametrize(
@@ -71,14 +81,51 @@ def test_no_bound_is_above_its_value(cuda, n_features, halves, weighed, lower_on
         )
         candidates, bounds = map(to_host, prefilter.screen(*points, lower_only=lower_only))
         values = np.where(allowed, values[:, targets] * prefilter.unit, np.inf)
-        for own, listed, (*lows, rest) in zip(values, candidates, bounds, strict=True):
-            listed = listed[listed != GONE]
-            assert len(set(listed)) == len(listed)
-            assert np.isfinite(own[listed]).all()
-            assert (lows[: len(listed)] <= own[listed]).all()
-            assert rest <= np.delete(own, listed).min()
+        require_bounds(values, candidates, bounds)
         if name in ("normal", "far away"):
             assert (values.min(axis=1) < bounds[:, -1])[allowed.any(axis=1)].all()
+
+
+@pytest.mark.parametrize(
+    ("n_features", "halves", "weighed", "lower_only", "n_queries"),
+    [
+        (3, False, True, False, 700),
+        (21, False, False, True, 530),
+        (21, True, True, False, 530),
+        (21, True, False, True, 700),
+        (170, True, False, False, 300),
+    ],
+)
+def test_one_bound_serves_both_ends(cuda, n_features, halves, weighed, lower_only, n_queries):
+    gpu, random, n = (
+        cuda.gpu,
+        np.random.default_rng(0),
+        max(n_queries, 320 if n_features > 99 else 700),
+    )
+    gpu.routes = gpu.routes._replace(queries_to_sample=20, fewest_targets_per_split=128)
+    mobilities = random.uniform(0.01, 0.5, n) if weighed else np.full(n, 0.5)
+    tags, chosen = random.integers(50, size=n), np.sort(random.permutation(n)[:n_queries])
+    extras = CentroidExtras(None, gpu.upload(mobilities), None, gpu.upload(tags))
+    for (name, X), gpu.busy_blocks in zip(awkward(n, n_features).items(), cycle([1, 16])):
+        cells = gpu.upload(X)
+        frame = frame_around(gpu, cells, np.ones(n_features))
+        prefilter = Filter(gpu, frame, SHORTLIST, halves, weighed, True)
+        rounded = partial(prefilter.rounded, cells, extras=extras)
+        sides = gpu.upload(chosen), gpu.arange(n), n
+        *lists, found = mirroring.screen(prefilter, rounded, *sides, lower_only)
+        queries, targets, candidates, bounds = map(to_host, (*lists, *found))
+        assert_array_equal(np.sort(queries), chosen)
+        assert_array_equal(np.sort(targets), np.arange(n))
+        values = distance.cdist(X[queries], X[targets], "sqeuclidean") * prefilter.unit
+        values /= mobilities[queries, None] + mobilities[targets]
+        allowed = (np.less if lower_only else np.not_equal)(tags[targets], tags[queries, None])
+        values[~allowed] = np.inf
+        require_bounds(values, candidates, bounds)
+        if name == "normal":  # A limit is hardly below the fourth nearest, and mostly the ninth.
+            ranks = (values < 1.02 * bounds[:, -1:]).sum(axis=1)[allowed.sum(axis=1) > 9]
+            assert ranks.min() >= 4 and np.median(ranks) >= 9
+            again = mirroring.screen(prefilter, rounded, *sides, lower_only)[2]
+            assert_array_equal(to_host(again.candidates), candidates)
 
 
 @pytest.mark.parametrize("n_features", [5, 32, 100, 1000])

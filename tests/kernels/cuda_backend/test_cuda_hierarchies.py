@@ -85,6 +85,24 @@ def test_bounding_boxes_change_no_tree(cuda, monkeypatch, method, metric):
         assert_same_tree(Z, reference(name, method, metric))
 
 
+@pytest.mark.parametrize(
+    ("method", "metric"),
+    [
+        ("ward", "euclidean"),
+        ("single", "sqeuclidean"),
+        ("average", "cosine"),
+        ("median", "euclidean"),
+    ],
+)
+def test_bounding_each_pair_once_changes_no_tree(cuda, method, metric):
+    X, plain = normal(300, 12).astype(np.float32), cuda.gpu.routes
+    for table in X, np.round(X), X * 1e-15, X[:, :7]:
+        cuda.gpu.routes = plain
+        expected = linkage(table, method, metric, backend=cuda)
+        cuda.gpu.routes = plain._replace(fewest_to_mirror=20, queries_to_sample=16)
+        assert_array_equal(linkage(table, method, metric, backend=cuda), expected)
+
+
 @pytest.mark.parametrize("n_rounds", [0, 3])
 @pytest.mark.parametrize(
     ("method", "metric"), [("ward", "euclidean"), FORMS[6], ("average", "euclidean")]

@@ -119,16 +119,23 @@ def test_distances_between_uneven_clusters(is_largest, rows_per_piece):
     assert_array_equal(again[0], values)
 
 
-@pytest.mark.parametrize(
-    ("method", "metric"), [("ward", "euclidean"), ("single", "sqeuclidean"), ("average", "cosine")]
-)
-@pytest.mark.parametrize("X", [normal(400, 12), np.round(normal(400, 12)), normal(400, 12) * 1e-15])
-def test_a_first_search_by_a_join_changes_no_tree(X, method, metric):
-    joined, screened = (
-        g.linkage(X, method, metric, backend=opened(fewest_for_first_join=n, most_listed_share=0.3))
-        for n in (1, 1 << 30)
-    )
-    assert_array_equal(joined, screened)
+@pytest.mark.parametrize("is_largest", [True, False])
+@pytest.mark.parametrize(("scale", "least_share"), [(1, 1), (1e-36, 1), (1e36, 1), (1e-9, 1e-40)])
+def test_float32_distances_pool_as_in_float64(cuda, scale, least_share, is_largest):
+    sizes = np.array([1, 70, 1, 9, 2, 130, 3])
+    X, starts = normal(sizes.sum(), 5) * np.float32(scale), np.r_[0, sizes.cumsum()]
+    X[starts[:-1]] = 0  # Where the other shares are tiny, so are the means.
+    shares = np.random.default_rng(1).uniform(1, 2, len(X)) * least_share
+    shares[starts[:-1]] = 1
+    shares /= np.add.reduceat(shares, starts[:-1]).repeat(sizes)
+    clusters = RowClusters(cuda.load(read_rows(X, "chebyshev", {})), starts, shares, is_largest)
+    D, pool = g.cdist(X, X, "chebyshev", backend=cuda).astype(float), np.maximum
+    if not is_largest:
+        D, pool = D * shares * shares[:, None], np.add
+    D = pool.reduceat(pool.reduceat(D, starts[:-1]), starts[:-1], axis=1)
+    np.fill_diagonal(D, np.inf)
+    values, _ = cluster_pairs.nearest_clusters(cuda.gpu, clusters, 4, no_progress)
+    assert_allclose(values, np.sort(D)[:, :4], rtol=1e-13)
 
 
 @pytest.mark.large
@@ -239,10 +246,3 @@ def test_a_pass_pools_each_pair_once_and_skips_far_groups(apart, tiles):
     assert activity.bytes_to_device < 13 * n and activity.bytes_to_host < 100 * len(clusters)
     activity = watch(cluster_pairs.square_of_clusters, backend.gpu, clusters)
     assert activity.launches == {"pool_pairs": 1} and activity.bytes_to_host <= 16
-
-
-@pytest.mark.simulated
-def test_a_first_join_spares_the_filter_its_first_search(cupy):
-    X = cupy.asarray(normal(1500, 32))
-    activity = watch(g.linkage, X, "single", backend=opened(fewest_for_first_join=1))
-    assert sum(each[4] - each[3] for each in activity.arguments_of("screen_halves")) < 0.3 * 1500

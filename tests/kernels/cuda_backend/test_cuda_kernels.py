@@ -335,3 +335,19 @@ def test_sums_over_empty_groups_and_groups_of_several_pieces(cuda, monkeypatch):
         for each in (cuda, ArrayBackend())
     )
     assert_allclose(found, expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize(
+    ("scale", "weight"),
+    [(1, 1), (1e-10, 1e-7), (1e18, 1e9), (1e-33, 1), (1e38, 1), (1, 1e-200), (1, 1e200)],
+)
+def test_float32_distances_sum_as_in_float64(cuda, scale, weight):
+    random, n = np.random.default_rng(0), 2100
+    X = (random.integers(1000, size=(n, 3)) / 999 * scale).astype(np.float32)
+    weights = weight * random.uniform(1, 2, n) * (np.arange(n) % 9 > 0)
+    caps = np.full(n, np.inf), X[::-1, 0].astype(float)
+    groups = Groups(np.arange(n), np.array([0, 2, n]), weights, caps)
+    rows = cuda.load(read_rows(X, "chebyshev", {}))
+    D = to_host(cuda.distances_between(rows, np.arange(70), groups.rows)).astype(float)
+    expected = [np.add.reduceat(np.minimum(D, cap) * weights, [0, 2], axis=1) for cap in caps]
+    assert_allclose(cuda.capped_sums(rows, np.arange(70), groups), expected, rtol=1e-13)

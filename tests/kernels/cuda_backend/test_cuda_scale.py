@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import pdist
 
-from gpuclust import kleaders, linkage
+from gpuclust import hdbscan, kleaders, linkage
 from gpuclust_kernels.cuda_backend import streaming
 from gpuclust_kernels.cuda_backend.routes import Routes
 from support.fits import assert_same_fit, blobs
@@ -40,6 +40,26 @@ def test_large_trees_equal_scipys_every_time(cuda, n_features, method, metric):
         X = pdist(X)
     first, *others = (linkage(X, method, metric, backend=cuda) for _ in range(N_REPEATS))
     assert_same_tree(first, hierarchy.linkage(X, method, metric))
+    for Z in others:
+        assert_array_equal(Z, first)
+
+
+@pytest.mark.parametrize(("n_features", "method"), [(8, "single"), (32, "ward"), (170, "single")])
+def test_lists_that_many_blocks_fill_at_once_give_the_cpus_tree(cuda, n_features, method):
+    X = np.random.default_rng(0).normal(size=(Routes().fewest_to_mirror + 777, n_features))
+    first, *others = (linkage(X, method, backend=cuda) for _ in range(N_REPEATS))
+    assert_same_tree(first, linkage(X, method, backend="numba"))
+    for Z in others:
+        assert_array_equal(Z, first)
+
+
+@pytest.mark.parametrize(
+    ("n_features", "metric"), [(3, "euclidean"), (32, "euclidean"), (9, "cityblock")]
+)
+def test_hdbscan_from_lists_gives_the_cpus_tree_every_time(cuda, n_features, metric):
+    X = blobs(Routes().fewest_to_mirror + 777, n_features, 5)
+    first, *others = (hdbscan(X, 15, metric=metric, backend=cuda).tree for _ in range(N_REPEATS))
+    assert_same_tree(first, hdbscan(X, 15, metric=metric, backend="numba").tree)
     for Z in others:
         assert_array_equal(Z, first)
 

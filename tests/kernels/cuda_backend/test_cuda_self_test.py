@@ -38,6 +38,7 @@ JOBS = {
     "jaccard": lambda **o: g.pdist(WIDE > 0, "jaccard", **o),
     "ward": lambda **o: g.linkage(WIDE, "ward", **o),
     "plane": lambda **o: g.linkage(NARROW[:300], "single", **o),
+    "hdbscan": lambda **o: g.hdbscan(WIDE, **o).tree,
     "complete": lambda **o: g.linkage(WIDE[:40], "complete", **o),
     "centroid": lambda **o: g.linkage(NARROW[:40], "centroid", **o),
     "kleaders": lambda **o: g.kleaders(NARROW, 3, max_iter=2, **o).labels,
@@ -95,6 +96,9 @@ def launched(monkeypatch):
         ("jaccard", "fill_distances", "__popcll(word)", "__popcll(word >> 1)"),
         ("ward", "merge_centroids", "sizes[b] += sizes[a]", "sizes[b] += 1"),
         ("ward", "nearest_centroids", "centroids.height(a, b,", "2 * centroids.height(a, b,"),
+        ("ward", "mirror_points", "offer(lists, end, entry_of(bound, other))", "(void)0"),
+        ("ward", "read_lists", "int(lists[slot])", "GONE + 1"),
+        ("hdbscan", "pick_reaches", "double(cores[other])", "0.0"),
         ("plane", "mark_tiles", "if (!box.is_within(around))", "if (tile == 1)"),
         ("complete", "merge_rows", "real(height)", "real(0.9 * height)"),
         ("centroid", "greedy_centroids", "bool takes_part)", "bool takes_part"),
@@ -108,7 +112,7 @@ def launched(monkeypatch):
         ("pdist", "select_flagged", "earlier += report - 1", "earlier += 0"),
         ("pairs", "find_pairs", "tile.query(i) >= tile.target(j)", "i == j"),
         ("knn", "fill_heaps", "end = links[end]", "end = GONE"),
-        ("passes", "pool_pairs", "shares[origin + row]", "shares[origin]"),
+        ("passes", "pool_pairs", "shares[row]", "shares[0]"),
         ("passes", "flag_near_tiles", "!(SHRINK * finish(totals, parameters) > limit)", "!number"),
     ],
 )
@@ -139,7 +143,7 @@ def test_auto_goes_to_the_cpu_and_says_so_once(cupy, corrupt, monkeypatch, on_de
     [
         ("y.words[k], y.words[k + 1]", "y.words[k + 1], y.words[k]"),
         ("fma(total, -2.0f,", "fma(total, -1.9999f,"),  # Rounding that is worse than assumed.
-        ("(tile - in_run) * TILE", "first_tile * TILE"),
+        ("start * TILE", "targets.first * TILE"),
     ],
 )
 def test_faulty_tensor_cores_give_way_to_float32(corrupt, launched, right, wrong):
@@ -151,6 +155,12 @@ def test_faulty_tensor_cores_give_way_to_float32(corrupt, launched, right, wrong
     assert {"screen_points", "screen_halves"} & {k.name for k in launched[1]} == {"screen_points"}
     self_test.trusts_tensor_cores.clear()  # As in the next process.
     assert not selection.get_backend("cupy").gpu.routes.tensor_cores
+
+
+def test_a_faulty_mirror_gives_way_to_float32(corrupt):
+    corrupt("mirror_halves", "hits[end / 2], end % 2,", "hits[end / 2], 0,")
+    with pytest.warns(match="passes without tensor cores"):
+        assert_allclose(JOBS["ward"](backend="cupy"), JOBS["ward"](backend="numpy"), rtol=1e-12)
 
 
 def test_a_faulty_screen_of_pairs_gives_way_to_measuring_all(corrupt):

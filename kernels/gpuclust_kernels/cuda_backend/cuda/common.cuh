@@ -13,6 +13,7 @@ constexpr unsigned int WHOLE_WARP = ~0u;
 #define RESIDENT_KERNEL(blocks) extern "C" __global__ void __launch_bounds__(THREADS, blocks)
 
 DEVICE double infinity() { return __longlong_as_double(0x7FF0000000000000LL); }
+DEVICE float infinite() { return __int_as_float(0x7F800000); }
 DEVICE double not_a_number() { return __longlong_as_double(0x7FF8000000000000LL); }
 
 // Packed bits travel in the cells of floats.
@@ -34,10 +35,15 @@ DEVICE int least_of_lanes(int own) {
     return own;
 }
 
+template <class Number>
+DEVICE Number of_other_lane(Number own, int distance) {
+    return __shfl_xor_sync(WHOLE_WARP, own, distance);
+}
+
 template <int WIDTH, class Number>
 DEVICE Number sum_of_lanes(Number own) {
     UNROLLED for (int distance = WIDTH / 2; distance; distance /= 2) {
-        own += __shfl_xor_sync(WHOLE_WARP, own, distance);
+        own += of_other_lane(own, distance);
     }
     return own;
 }

@@ -16,103 +16,114 @@ struct Features {
 
 // Where totals would not fit in registers, a thread takes its queries in several passes.
 constexpr int TOTALS_BYTES = N_TOTALS * sizeof(real);
-constexpr int PASS = SPAN == 1 || TOTALS_BYTES <= 16 ? SPAN : TOTALS_BYTES <= 32 ? SPAN / 2 : 1;
+constexpr int PASS = HEIGHT == 1 || TOTALS_BYTES <= 16 ? HEIGHT : TOTALS_BYTES <= 32 ? 2 : 1;
 #define FOR_PASS(index) UNROLLED for (int index = 0; index < PASS; ++index)
 
 using Totals = real[PASS][SPAN][N_TOTALS];
 
-// A thread's cells of one column. They lie side by side, to be read as one vector.
-struct alignas(SPAN * sizeof(real) < 16 ? SPAN * sizeof(real) : 16) Strip {
-    real at[SPAN];
-};
-
-// One side of a tile, for WIDTH threads. The spare strip spreads a row over the banks.
-template <int WIDTH>
+// One side of a tile, for WIDTH threads that have COUNT rows each.
+template <int WIDTH, int COUNT>
 struct Panel {
-    Strip strips[N_PARTS][DEPTH][WIDTH + 1];
+    static constexpr int CELLS = COUNT * sizeof(real) < 16 ? COUNT : 16 / sizeof(real);
 
-    static constexpr int STRIDE = THREADS / DEPTH, N_LOADS = (WIDTH * SPAN + STRIDE - 1) / STRIDE;
+    // Some of a thread's cells of one column. They lie side by side, to be read as one vector.
+    struct alignas(CELLS * sizeof(real)) Strip {
+        real at[CELLS];
+    };
 
-    // The rows that this thread copies, and their cells on the way. Rows are fewer than 2^31.
+    // The spare strip spreads a row over the banks.
+    Strip strips[N_PARTS][DEPTH][COUNT / CELLS * WIDTH + 1];
+
+    static constexpr int PLACES = WIDTH * COUNT, STRIDE = THREADS / DEPTH;
+    static constexpr int N_LOADS = (PLACES + STRIDE - 1) / STRIDE;
+
+    // The row of each place. Rows are fewer than 2^31, and so are columns.
+    int rows[PLACES];
+
+    // This thread's cells on their way.
     struct Cargo {
-        int rows[N_LOADS];
         real cells[N_PARTS][N_LOADS];
-
-        DEVICE void fetch(const real* const* parts, int64 n_columns, int64 column) {
-            UNROLLED for (int part = 0; part < N_PARTS; ++part) {
-                UNROLLED for (int load = 0; load < N_LOADS; ++load) {
-                    cells[part][load] = parts[part][rows[load] * n_columns + column];
-                }
-            }
-        }
     };
 
     static DEVICE int place(int load) { return threadIdx.x / DEPTH + load * STRIDE; }
+    static DEVICE bool exists(int load) { return PLACES % STRIDE == 0 || place(load) < PLACES; }
 
-    static DEVICE Cargo cargo_of(const Side& side) {
-        Cargo cargo = {};
+    DEVICE void list_rows(const Side& side) {
+        static_assert(PLACES <= THREADS, "A thread lists one row.");
+        const int strip = threadIdx.x / CELLS, i = strip / WIDTH * CELLS + threadIdx.x % CELLS;
+        if (i < COUNT) rows[threadIdx.x] = side.row(side.first + strip % WIDTH + i * WIDTH);
+    }
+
+    DEVICE void fetch(const real* const* parts, int n_columns, int column, Cargo& cargo) const {
         UNROLLED for (int load = 0; load < N_LOADS; ++load) {
-            const int entry = place(load) / SPAN + place(load) % SPAN * WIDTH;
-            cargo.rows[load] = side.row(side.first + entry);
+            if (!exists(load)) continue;
+            const int64 cell = int64(rows[place(load)]) * n_columns + column;
+            UNROLLED for (int part = 0; part < N_PARTS; ++part) {
+                cargo.cells[part][load] = parts[part][cell];
+            }
         }
-        return cargo;
     }
 
     DEVICE void store(const Cargo& cargo) {
         UNROLLED for (int part = 0; part < N_PARTS; ++part) {
             UNROLLED for (int load = 0; load < N_LOADS; ++load) {
-                if (WIDTH * SPAN % STRIDE && place(load) >= WIDTH * SPAN) continue;
-                Strip& strip = strips[part][threadIdx.x % DEPTH][place(load) / SPAN];
-                strip.at[place(load) % SPAN] = cargo.cells[part][load];
+                if (!exists(load)) continue;
+                Strip& strip = strips[part][threadIdx.x % DEPTH][place(load) / CELLS];
+                strip.at[place(load) % CELLS] = cargo.cells[part][load];
             }
         }
     }
 
-    DEVICE void read(int k, int lane, real (&cells)[SPAN][N_PARTS]) const {
+    DEVICE void read(int k, int lane, real (&cells)[COUNT][N_PARTS]) const {
         UNROLLED for (int part = 0; part < N_PARTS; ++part) {
-            const Strip strip = strips[part][k][lane];
-            FOR_SPAN(i) cells[i][part] = strip.at[i];
+            UNROLLED for (int first = 0; first < COUNT; first += CELLS) {
+                const Strip strip = strips[part][k][first / CELLS * WIDTH + lane];
+                UNROLLED for (int i = 0; i < CELLS; ++i) cells[first + i][part] = strip.at[i];
+            }
         }
     }
 };
 
+using QueryPanel = Panel<DOWN, HEIGHT>;
+using TargetPanel = Panel<ACROSS, SPAN>;
+
 // What the threads of a block share, and what each needs to fill it.
 struct Staging {
-    Panel<DOWN>& queries;
-    Panel<ACROSS>& targets;
-    Panel<DOWN>::Cargo query_cargo;
-    Panel<ACROSS>::Cargo target_cargo;
-    int64 n_columns;
+    QueryPanel& queries;
+    TargetPanel& targets;
+    QueryPanel::Cargo query_cargo;
+    TargetPanel::Cargo target_cargo;
+    int n_columns;
 
     // Start the loads of the stage that begins at this column. Only `store` waits for them.
-    DEVICE void fetch_ahead(const Features& features, int64 first) {
-        const int64 column = first + threadIdx.x % DEPTH;
+    DEVICE void fetch_ahead(const Features& features, int first) {
+        const int column = first + threadIdx.x % DEPTH;
         if (!FETCHES_AHEAD || column >= n_columns) return;
-        query_cargo.fetch(features.queries, n_columns, column);
-        target_cargo.fetch(features.targets, n_columns, column);
+        queries.fetch(features.queries, n_columns, column, query_cargo);
+        targets.fetch(features.targets, n_columns, column, target_cargo);
     }
 
-    DEVICE void store(const Features& features, int64 first) {
-        const int64 column = first + threadIdx.x % DEPTH;
-        if (!FETCHES_AHEAD) query_cargo.fetch(features.queries, n_columns, column);
+    DEVICE void store(const Features& features, int first) {
+        const int column = first + threadIdx.x % DEPTH;
+        if (!FETCHES_AHEAD) queries.fetch(features.queries, n_columns, column, query_cargo);
         queries.store(query_cargo);
-        if (!FETCHES_AHEAD) target_cargo.fetch(features.targets, n_columns, column);
+        if (!FETCHES_AHEAD) targets.fetch(features.targets, n_columns, column, target_cargo);
         targets.store(target_cargo);
     }
 };
 
 template <int BLOCK, int FIRST_QUERY>
-DEVICE void accumulate_run(const Features& features, Staging& place, int64 first, int64 stop,
+DEVICE void accumulate_run(const Features& features, Staging& place, int first, int stop,
                            Totals& run) {
-    for (int64 column = first; column < stop; column += DEPTH) {
-        const int depth = lesser(DEPTH, stop - column);
+    for (int column = first; column < stop; column += DEPTH) {
+        const int depth = min(DEPTH, stop - column);
         __syncthreads();
         if (threadIdx.x % DEPTH < depth) place.store(features, column);
         __syncthreads();
         place.fetch_ahead(features, column + depth);
         for (int k = 0; k < depth; ++k) {
-            const real* parameters = features.parameters + (column + k) * N_PARAMETERS;
-            real x[SPAN][N_PARTS], y[SPAN][N_PARTS];
+            const real* parameters = features.parameters + int64(column + k) * N_PARAMETERS;
+            real x[HEIGHT][N_PARTS], y[SPAN][N_PARTS];
             place.queries.read(k, threadIdx.x / ACROSS, x);
             place.targets.read(k, threadIdx.x % ACROSS, y);
             FOR_PASS(i) FOR_SPAN(j) step<BLOCK>(run[i][j], x[FIRST_QUERY + i], y[j], parameters);
@@ -121,11 +132,11 @@ DEVICE void accumulate_run(const Features& features, Staging& place, int64 first
 }
 
 template <int BLOCK, int FIRST_QUERY>
-DEVICE void accumulate_blocks(const Features& features, Staging& place, int64 start, Totals& totals) {
-    const int64 end = features.block_ends[BLOCK];
-    for (int64 first = start; first < end; first += FEATURES_PER_RUN) {
+DEVICE void accumulate_blocks(const Features& features, Staging& place, int start, Totals& totals) {
+    const int end = features.block_ends[BLOCK];
+    for (int first = start; first < end; first += FEATURES_PER_RUN) {
         Totals run = {};
-        const int64 stop = lesser(first + FEATURES_PER_RUN, end);
+        const int stop = min(first + FEATURES_PER_RUN, end);
         accumulate_run<BLOCK, FIRST_QUERY>(features, place, first, stop, run);
         if (first == 0) {
             FOR_PASS(i) FOR_SPAN(j) {
@@ -142,25 +153,27 @@ DEVICE void accumulate_blocks(const Features& features, Staging& place, int64 st
 
 template <int FIRST_QUERY, class Distance>
 DEVICE void measure_passes(const Features& features, Staging& place,
-                           Distance (&distances)[SPAN][SPAN]) {
+                           Distance (&distances)[HEIGHT][SPAN]) {
     Totals totals = {};
     place.fetch_ahead(features, 0);
     accumulate_blocks<0, FIRST_QUERY>(features, place, 0, totals);
     FOR_PASS(i) FOR_SPAN(j) {
         distances[FIRST_QUERY + i][j] = finish(totals[i][j], features.parameters);
     }
-    if constexpr (FIRST_QUERY + PASS < SPAN) {
+    if constexpr (FIRST_QUERY + PASS < HEIGHT) {
         measure_passes<FIRST_QUERY + PASS>(features, place, distances);
     }
 }
 
 // Every thread of the block must call this.
 template <class Distance>
-DEVICE void measure(const Features& features, const Tile& tile, Distance (&distances)[SPAN][SPAN]) {
-    __shared__ Panel<DOWN> queries;
-    __shared__ Panel<ACROSS> targets;
-    Staging place = {queries, targets, Panel<DOWN>::cargo_of(tile.queries),
-                     Panel<ACROSS>::cargo_of(tile.targets), features.block_ends[N_BLOCKS - 1]};
+DEVICE void measure(const Features& features, const Tile& tile, Distance (&distances)[HEIGHT][SPAN]) {
+    __shared__ QueryPanel queries;
+    __shared__ TargetPanel targets;
+    // An earlier call read its rows for the last time before its last barrier.
+    queries.list_rows(tile.queries), targets.list_rows(tile.targets);
+    __syncthreads();
+    Staging place = {queries, targets, {}, {}, int(features.block_ends[N_BLOCKS - 1])};
     measure_passes<0>(features, place, distances);
 }
 

@@ -2,12 +2,19 @@
 #include "measure.cuh"
 #include "ties.cuh"
 #include "join.cuh"
+#include "sums.cuh"
 
-DEVICE double pooled(bool is_largest, double total, double share, double value) {
-    return is_largest ? fmax(total, value) : fma(share, value, total);
-}
+static_assert(TILE_QUERIES == SIDE && TILE_TARGETS == SIDE, "");
 
-// A tile of the join: whole clusters of TILE_TARGETS rows at most, or one larger cluster.
+// A rounded total that is this many times a rounded limit is surely beyond it.
+constexpr real BEYOND = 1 + 0x1p-20;
+
+// A maximum needs no low part, and so takes a distance of any size.
+DEVICE void keep_largest(TwoFloats& total, float value) { total.high = fmax(total.high, value); }
+DEVICE void keep_largest(TwoFloats& total, TwoFloats value) { keep_largest(total, value.high); }
+DEVICE void keep_largest(double& total, double value) { total = fmax(total, value); }
+
+// A tile of the join: whole clusters of SIDE rows at most, or one larger cluster.
 struct ClusterRun {
     const int64* starts;
     int64 first, count;
@@ -16,46 +23,57 @@ struct ClusterRun {
         : starts(all_starts + edges[tile]), first(edges[tile]), count(edges[tile + 1] - first) {}
 
     // Pool a cluster's rows among the WIDTH from `origin` on, whose values lie STRIDE apart.
-    template <int WIDTH, int STRIDE, class Value>
-    DEVICE double pool(int cluster, int64 origin, const Value* values, const double* shares,
-                       bool is_largest, double total) const {
-        if (cluster >= count) return total;
+    // The `shares` are those of the same WIDTH rows.
+    template <int WIDTH, int STRIDE, class Value, class Sum>
+    DEVICE void pool(int cluster, int64 origin, const Value* values, const Sum* shares,
+                     bool is_largest, Sum& total) const {
+        if (cluster >= count) return;
         const int stop = lesser(starts[cluster + 1] - origin, WIDTH);
-        for (int row = max(starts[cluster] - origin, 0LL); row < stop; ++row) {
-            total = pooled(is_largest, total, shares[origin + row], values[row * STRIDE]);
+        _Pragma("unroll 1") for (int row = max(starts[cluster] - origin, 0LL); row < stop; ++row) {
+            if (is_largest) {
+                keep_largest(total, values[row * STRIDE]);
+            } else {
+                add_product(total, shares[row], Sum(values[row * STRIDE]));
+            }
         }
-        return total;
     }
+
+    DEVICE Side rows() const { return {nullptr, starts[0], starts[count]}; }
 };
 
-// Pool the distances between two runs of clusters, always in the same order. Write them to both
-// triangles of `square` if there is one, and otherwise list the wanted pairs by their `ids`.
-//
-// Two clusters that both have a place in `large_places` are looked up in `large_square`.
-KERNEL pool_pairs(const real* cells, const real*, const real* parameters, const int64* block_ends,
-                  const int64* starts, const double* shares, int64 is_largest, const int64* edges,
-                  int64 n_tiles, const int64* ids, const int64* large_places,
-                  const double* large_square, int64 n_large, real* square, const int64* numbers,
-                  int64 first_number, BAND_PARAMETERS, HEAP_PARAMETERS, LIST_PARAMETERS) {
-    __shared__ real by_rows[DOWN][TILE_TARGETS + 1];
-    __shared__ double by_targets[DOWN][TILE_TARGETS + 1];
-    const TilePair pair = tile_pair(listed(numbers, first_number + blockIdx.x), BAND_ARGUMENTS);
-    if (pair.target >= n_tiles) return;
-    const ClusterRun queries(starts, edges, pair.query), targets(starts, edges, pair.target);
-    if (pair.query == pair.target && queries.count == 1) return;
+// Both attempts take the same shared memory, which leaves Turing room for a second block.
+struct Workspace {
+    template <class Sum>
+    struct Sums {
+        Sum by_targets[DOWN][SIDE + 1], shares[2][SIDE];
+    };
 
-    const PairList list = {LIST_ARGUMENTS};
+    real by_rows[DOWN][SIDE + 1];
+    union {
+        Sums<TwoFloats> narrow;
+        Sums<double> wide;
+    };
+
+    DEVICE Sums<TwoFloats>& sums_like(TwoFloats) { return narrow; }
+    DEVICE Sums<double>& sums_like(double) { return wide; }
+};
+
+// Pool all the rows' distances into a thread's `totals`, for SPAN x SPAN pairs of clusters.
+template <class Sum>
+DEVICE void pool_rows(const Features& features, const ClusterRun& queries, const ClusterRun& targets,
+                      const double* shares, bool is_largest, const PairList& list,
+                      Workspace& space, Sum (&totals)[SPAN][SPAN]) {
+    auto& by_rows = space.by_rows;
+    auto& [by_targets, tile_shares] = space.sums_like(Sum{});
     const int down = threadIdx.x / ACROSS, across = threadIdx.x % ACROSS;
-    double totals[SPAN][SPAN] = {};
-    Tile tile = {{nullptr, queries.starts[0], queries.starts[queries.count]},
-                 {nullptr, targets.starts[0], targets.starts[targets.count]}};
-    if (n_large && large_places[pair.query] != GONE && large_places[pair.target] != GONE) {
-        totals[0][0] = large_square[large_places[pair.query] * n_large + large_places[pair.target]];
-        tile.queries.stop = 0;
-    }
+    Tile tile = {queries.rows(), targets.rows()};
     while (tile.queries.first < tile.queries.stop) {
         real distances[SPAN][SPAN];
-        measure({{cells}, {cells}, parameters, block_ends}, tile, distances);
+        measure(features, tile, distances);  // Its barriers end all reading of the last tile.
+        if (const int place = threadIdx.x; place < SIDE) {
+            tile_shares[0][place] = Sum(shares[tile.queries.row(tile.queries.first + place)]);
+            tile_shares[1][place] = Sum(shares[tile.targets.row(tile.targets.first + place)]);
+        }
         FOR_SPAN(strip) {  // DOWN rows are pooled by target, and then by query.
             FOR_SPAN(j) {
                 const real distance = by_rows[down][across + j * ACROSS] = distances[strip][j];
@@ -64,30 +82,76 @@ KERNEL pool_pairs(const real* cells, const real*, const real* parameters, const 
             }
             __syncthreads();
             for (int b = across; b < targets.count; b += ACROSS) {
-                by_targets[down][b] = targets.pool<TILE_TARGETS, 1>(
-                    b, tile.targets.first, by_rows[down], shares, is_largest, 0);
+                Sum total = {};
+                targets.pool<SIDE, 1>(b, tile.targets.first, by_rows[down], tile_shares[1],
+                                      is_largest, total);
+                by_targets[down][b] = total;
             }
             __syncthreads();
             FOR_SPAN(i) FOR_SPAN(j) {
                 if (across + j * ACROSS >= targets.count) continue;
-                totals[i][j] = queries.pool<DOWN, TILE_TARGETS + 1>(
-                    down + i * DOWN, tile.queries.first + strip * DOWN,
-                    &by_targets[0][across + j * ACROSS], shares, is_largest, totals[i][j]);
+                queries.pool<DOWN, SIDE + 1>(down + i * DOWN, tile.queries.first + strip * DOWN,
+                                             &by_targets[0][across + j * ACROSS],
+                                             tile_shares[0] + strip * DOWN, is_largest, totals[i][j]);
             }
         }
-        tile.targets.first += TILE_TARGETS;
+        tile.targets.first += SIDE;
         if (tile.targets.first < tile.targets.stop) continue;
-        tile.targets.first = targets.starts[0], tile.queries.first += TILE_QUERIES;
+        tile.targets.first = targets.starts[0], tile.queries.first += SIDE;
     }
+}
+
+// Pool the distances between two runs of clusters, always in the same order. Write them to both
+// triangles of `square` if there is one, and otherwise list the wanted pairs by their `ids`.
+//
+// Two clusters that both have a place in `large_places` are looked up in `large_square`.
+RESIDENT_KERNEL(RESIDENT)
+pool_pairs(const real* cells, const real*, const real* parameters, const int64* block_ends,
+           const int64* starts, const double* shares, int64 is_largest, const int64* edges,
+           int64 n_tiles, const int64* ids, const int64* large_places,
+           const double* large_square, int64 n_large, real* square, const int64* numbers,
+           int64 first_number, BAND_PARAMETERS, HEAP_PARAMETERS, LIST_PARAMETERS) {
+    const TilePair pair = tile_pair(listed(numbers, first_number + blockIdx.x), BAND_ARGUMENTS);
+    if (pair.target >= n_tiles) return;
+    const ClusterRun queries(starts, edges, pair.query), targets(starts, edges, pair.target);
+    if (pair.query == pair.target && queries.count == 1) return;
+
+    const PairList list = {LIST_ARGUMENTS};
     const int64 n_clusters = edges[n_tiles];
-    FOR_SPAN(i) FOR_SPAN(j) {
-        if (down + i * DOWN >= queries.count || across + j * ACROSS >= targets.count) continue;
-        const int64 a = queries.first + down + i * DOWN, b = targets.first + across + j * ACROSS;
-        if (a >= b) continue;
+    const auto report = [&](int64 a, int64 b, auto total) {
         if (square) {
-            square[a * n_clusters + b] = square[b * n_clusters + a] = totals[i][j];
-        } else if (Heaps{HEAP_ARGUMENTS}.wants_pair(ids[a], ids[b], totals[i][j], true)) {
-            list.append(ids[a], ids[b], totals[i][j]);
+            square[a * n_clusters + b] = square[b * n_clusters + a] = narrowed(total);
+        } else if (Heaps{HEAP_ARGUMENTS}.wants_pair(ids[a], ids[b], widened(total), true)) {
+            list.append(ids[a], ids[b], widened(total));
         }
+    };
+    if (n_large && large_places[pair.query] != GONE && large_places[pair.target] != GONE) {
+        const int64 cell = large_places[pair.query] * n_large + large_places[pair.target];
+        if (threadIdx.x == 0) report(queries.first, targets.first, large_square[cell]);
+        return;
     }
+    __shared__ Workspace space;
+    __shared__ real tile_limits[2][SIDE];  // Each is converted once.
+    if (const int place = threadIdx.x; place < SIDE && !square) {
+        tile_limits[0][place] = limits[ids[queries.first + lesser(place, queries.count - 1)]];
+        tile_limits[1][place] = limits[ids[targets.first + lesser(place, targets.count - 1)]];
+    }
+    sum_accurately([&](auto zero) {
+        decltype(zero) totals[SPAN][SPAN] = {};
+        const Features features = {{cells}, {cells}, parameters, block_ends};
+        pool_rows(features, queries, targets, shares, is_largest, list, space, totals);
+        bool has_failed = false;
+        FOR_SPAN(i) FOR_SPAN(j) has_failed |= !is_usable(totals[i][j]);
+        if (__syncthreads_or(has_failed)) return false;
+
+        FOR_SPAN(i) FOR_SPAN(j) {
+            const int a = threadIdx.x / ACROSS + i * DOWN, b = threadIdx.x % ACROSS + j * ACROSS;
+            if (a >= queries.count || b >= targets.count) continue;
+            if (queries.first + a >= targets.first + b) continue;
+            const real limit = square ? infinite() : fmax(tile_limits[0][a], tile_limits[1][b]);
+            if (narrowed(totals[i][j]) > BEYOND * limit) continue;
+            report(queries.first + a, targets.first + b, totals[i][j]);
+        }
+        return true;
+    });
 }

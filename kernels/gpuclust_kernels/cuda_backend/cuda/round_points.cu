@@ -44,7 +44,8 @@ KERNEL round_points(const real* rows, const real* offsets, const double* mobilit
     const double spread = spreads && !WEIGHED ? fmin(spreads[point] * spread_share, BEYOND) : 0;
     const double error = norm * norm_share + residual * residual_share + tiny;
     const bool fits = norm < infinity() && mobility < BEYOND;
-    ((PointTerms*)terms)[entry] = {float(fits ? (HALVES ? norm : 0) - error + spread : -BEYOND),
-                                float(fmin(mobility, BEYOND)), int(tags ? tags[point] : GONE),
-                                float(fits ? error : infinity())};
+    const double base = (HALVES ? norm : 0) - error + (FLOORED ? 0 : spread);
+    ((PointTerms*)terms)[entry] = {float(fits ? base : -BEYOND),
+                                   float(FLOORED ? -spread : fmin(mobility, BEYOND)),
+                                   int(tags ? tags[point] : GONE), float(fits ? error : infinity())};
 }

@@ -4,13 +4,11 @@
 #include "ties.cuh"
 #include "join.cuh"
 
-constexpr int CODES = STEP / QUAD;
-
 static_assert(SIDE % STEP == 0 && SIDE % WARP == 0, "A warp's step lies in one pair of tiles.");
 
 // A bit for each of a thread's pairs whose bound is within either limit. `scale_limits` has put
 // the limits in the place of the mobilities.
-DEVICE unsigned long long hits_among(const Products& products, const PointTerms* targets,
+DEVICE unsigned long long hits_among(const Totals& products, const PointTerms* targets,
                                      const PointTerms (&own)[ROWS], bool is_self) {
     unsigned long long hits = 0;
     UNROLLED for (int batch = 0; batch < CODES; batch += BATCH) {
@@ -23,7 +21,7 @@ DEVICE unsigned long long hits_among(const Products& products, const PointTerms*
         UNROLLED for (int i = 0; i < ROWS; ++i) {
             float partial[BATCH], least = float(infinity());
             UNROLLED for (int j = 0; j < BATCH; ++j) {
-                partial[j] = bound_without_query(product_of(products, i, batch + j), others[j]);
+                partial[j] = bound_without_query(total_of(products, i, batch + j), others[j]);
                 least = fmin(least, partial[j]);
             }
             if (least + own[i].base > fmax(own[i].mobility, is_self ? highest : 0.0f)) continue;
@@ -62,7 +60,7 @@ KERNEL screen_pairs(const void* query_points, const float* query_terms, const vo
     const int from = lesser((origin + first_offset) * SIDE, n_targets);
     const int to = lesser((origin + stop_offset) * SIDE, n_targets);
     bool has_room = true;
-    const auto list_hits = [&](const Products& products, const PointTerms* terms, int first) {
+    const auto list_hits = [&](const Totals& products, const PointTerms* terms, int first) {
         if (!has_room || first < from || first >= to) return;
         for (auto hits = hits_among(products, terms, own, is_self); hits; hits &= hits - 1) {
             const int hit = __ffsll(hits) - 1, target = first + TargetOfCode()(hit % CODES);
@@ -71,9 +69,9 @@ KERNEL screen_pairs(const void* query_points, const float* query_terms, const vo
             has_room = list.append(listed(queries, query), listed(targets, target), 0);
         }
     };
-    const auto take = [&](const Products& products, const PointTerms* terms, int tile, int first) {
+    const auto take = [&](const Totals& products, const PointTerms* terms, int tile, int first) {
         list_hits(products, terms, tile * TILE + first);
         __syncwarp();  // Its threads list different numbers of pairs, and must multiply together.
     };
-    multiply_all(block, tiles, width, take, [](int) {});
+    visit_tiles(block, tiles, width, take, [](int, int) {});
 }

@@ -1,9 +1,10 @@
-// A block works on a tile of pairs, of which each thread holds SPAN x SPAN in registers.
+// A block works on a tile of pairs, of which each thread holds HEIGHT x SPAN in registers.
 
 constexpr int DOWN = THREADS / ACROSS;
-constexpr int TILE_QUERIES = DOWN * SPAN;
+constexpr int TILE_QUERIES = DOWN * HEIGHT;
 constexpr int TILE_TARGETS = ACROSS * SPAN;
 
+#define FOR_HEIGHT(index) UNROLLED for (int index = 0; index < HEIGHT; ++index)
 #define FOR_SPAN(index) UNROLLED for (int index = 0; index < SPAN; ++index)
 
 // The entries from `first` to `stop` of a list of rows.

@@ -108,11 +108,3 @@ __device__ __noinline__ void write_lowest(ThreadQueue queue, int64 slot, int* ca
     const int rest = least_of_lanes<WIDTH>(key_of(fmin(queue.rest, queue.bounds[0]), 0));
     if (slot != GONE && lane == 0) bounds[slot * (LENGTH + 1) + LENGTH] = bound_of(rest);
 }
-
-// The targets are split among `n_splits` blocks, so that few queries still fill the device. Each
-// split writes its own row of results.
-#define SCREEN_PARAMETERS                                                                       \
-    const void *query_points, const float *query_terms, const int64 *queries,                   \
-        int64 first_query, int64 stop_query, const void *target_points,                         \
-        const float *target_terms, int64 n_targets, int64 width, int64 lower_only,              \
-        int64 n_splits, int *candidates, float *bounds

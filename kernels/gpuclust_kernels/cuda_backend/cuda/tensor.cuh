@@ -3,16 +3,19 @@
 #ifdef __CUDACC__
 
 // Add a warp's product of 16 x 16 and 16 x 8 halves to 16 x 8 floats. A word holds two halves, and
-// the PTX manual says under `mma.m16n8k16` which cells each thread has.
+// the PTX manual says under `mma.m16n8k16` which cells each thread has. The whole warp must take
+// part, so `volatile` keeps the compiler from moving this into a branch that reads the result.
 DEVICE void multiply_tiles(float (&c)[4], unsigned int a0, unsigned int a1, unsigned int a2,
                            unsigned int a3, unsigned int b0, unsigned int b1) {
 #if __CUDA_ARCH__ >= 800
-    asm("mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
+    asm volatile(
+        "mma.sync.aligned.m16n8k16.row.col.f32.f16.f16.f32"
         " {%0,%1,%2,%3}, {%4,%5,%6,%7}, {%8,%9}, {%0,%1,%2,%3};"
         : "+f"(c[0]), "+f"(c[1]), "+f"(c[2]), "+f"(c[3])
         : "r"(a0), "r"(a1), "r"(a2), "r"(a3), "r"(b0), "r"(b1));
 #else
-    asm("mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
         " {%0,%1,%2,%3}, {%4,%5}, {%8}, {%0,%1,%2,%3};"
         "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32"
         " {%0,%1,%2,%3}, {%6,%7}, {%9}, {%0,%1,%2,%3};"

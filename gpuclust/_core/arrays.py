@@ -35,7 +35,7 @@ class NonFiniteCellError(ValueError):
 def as_array(data: Any, name: str) -> Array:
     """View data as a NumPy or CuPy array, or as it is if it is a strict array API one."""
     if getattr(getattr(data, "dtype", None), "isbuiltin", 0) == ADDED_TO_NUMPY:
-        return np.asarray(data).astype(np.float64)
+        return np.asarray(data).astype(np.float32 if data.dtype.itemsize < 4 else np.float64)
     if type(data) is np.ndarray:
         return data
     refuse_dask(data, name)
@@ -47,7 +47,7 @@ def as_array(data: Any, name: str) -> Array:
             raise TypeError(f"{name} is a sparse tensor. Pass {name}.to_dense().")
         data = data.detach().resolve_neg()  # DLPack would drop a lazy minus sign.
         if data.is_floating_point() and data.element_size() < 4:
-            data = data.double()  # NumPy has no bfloat16.
+            data = data.float()  # NumPy has no bfloat16.
     if on_gpu(data):
         return data if is_cupy_array(data) else get_backend("cupy", data).xp.from_dlpack(data)
     if is_strict(data):
@@ -117,7 +117,7 @@ def is_strict(data: Any) -> bool:
 
 
 def as_floats(data: Any, name: str, text_remedy: str = GOWER_REMEDY) -> Array:
-    """Keep float32, and make every other kind of real number float64."""
+    """Keep float32, widen narrower floats to it, and make every other real number float64."""
     array = as_array(data, name)
     xp = namespace_of(array)
     if array.dtype in (xp.float64, xp.float32):
@@ -126,8 +126,12 @@ def as_floats(data: Any, name: str, text_remedy: str = GOWER_REMEDY) -> Array:
         return numbers_from_objects(array, name, text_remedy)
     if not xp.isdtype(array.dtype, ("bool", "integral", "real floating")):
         raise TypeError(f"{name} must hold real numbers, but has dtype {array.dtype}.")
-    is_swapped_single = xp is np and array.dtype.type is np.float32
-    return xp.astype(array, xp.float32 if is_swapped_single else xp.float64)
+    return xp.astype(array, xp.float32 if fits_float32(array.dtype) else xp.float64)
+
+
+def fits_float32(dtype: Any) -> bool:
+    """Whether this is NumPy's float32 or float16, in either order of bytes."""
+    return isinstance(dtype, np.dtype) and dtype.kind == "f" and dtype.itemsize <= 4
 
 
 def numbers_from_objects(array: HostArray, name: str, remedy: str) -> HostArray:

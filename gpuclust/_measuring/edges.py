@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust_kernels import Matrix, Rows, Source
+from gpuclust_kernels.array_backend.sparse import SparsePairs
 from gpuclust_kernels.array_backend.tiles import PAIRS_PER_TILE, Tiler
 from gpuclust_kernels.runtime import HostArray, NonFiniteDistanceError, run_tasks, spans
 
@@ -20,7 +21,7 @@ def edge_lengths(source: Source, lower: HostArray, higher: HostArray) -> HostArr
     def measure(span: slice) -> None:
         lengths[span] = paired_distances(source.take(lower[span]), source.take(higher[span]))
 
-    per_task = min(1 + CELLS_PER_TASK // max(source.n_columns, 1), PAIRS_PER_TILE)
+    per_task = min(1 + CELLS_PER_TASK // max(source.cells_per_row, 1), PAIRS_PER_TILE)
     run_tasks(measure, spans(len(lower), per_task))
     if not (is_finite := np.isfinite(lengths)).all():
         metric, edge = source.measure.metric, is_finite.argmin()
@@ -36,4 +37,6 @@ def paired_distances(a: Rows, b: Rows) -> HostArray:
     # A tile sets a column of queries against a row of targets. Here both are columns.
     column: Any = np.arange(len(b))[:, None]
     with np.errstate(all="ignore"):  # xp.where evaluates both of its sides.
+        if a.is_sparse:
+            return SparsePairs(a, b).listed_distances(column[:, 0], column[:, 0])
         return np.ravel(Tiler(b).tile(a, slice(None), column))

@@ -9,6 +9,7 @@ from gpuclust._measuring.metrics import MetricChoice
 from gpuclust._measuring.sources import read_source
 from gpuclust_kernels import Source
 from gpuclust_kernels.hierarchy.merges import Merges
+from gpuclust_kernels.runtime import is_sparse
 
 
 @dataclass(frozen=True, eq=False)
@@ -26,12 +27,7 @@ class SparseDistances:
 def read_source_or_graph(
     X: Any, metric: MetricChoice | None, params: dict[str, Any]
 ) -> Source | SparseDistances:
-    if hasattr(X, "tocoo") and metric != "precomputed":
-        raise TypeError(
-            'X is sparse. Pass metric="precomputed" if it holds distances, or X.toarray() if its '
-            "rows are observations."
-        )
-    if hasattr(X, "tocoo"):
+    if is_sparse(X) and metric == "precomputed":
         if params:
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")
         return read_sparse_distances(X)

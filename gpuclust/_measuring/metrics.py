@@ -4,12 +4,14 @@ import inspect
 from collections.abc import Callable, Iterator, Sized
 from contextlib import contextmanager
 from dataclasses import replace
+from difflib import get_close_matches
 from functools import cache
 from typing import Any, TypeAlias, TypeGuard
 
 import numpy as np
 
 from gpuclust._core import described
+from gpuclust._core.arguments import read_switch
 from gpuclust._core.arrays import (
     as_array,
     as_floats,
@@ -17,20 +19,29 @@ from gpuclust._core.arrays import (
     like_input,
     require_table_shape,
 )
+from gpuclust._core.sparse import as_sparse_rows
 from gpuclust._frames.columns import in_one_order, in_order_of, names_of
 from gpuclust._frames.schema import Schema, Tables, by_column, require_same_width
-from gpuclust._measuring import underflow
+from gpuclust._measuring import packing, underflow
 from gpuclust_kernels import Rows, prepare_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
-from gpuclust_kernels.array_backend.tiles import Tiler
+from gpuclust_kernels.array_backend.sparse import tiler_for
 from gpuclust_kernels.formulas import catalogue
 from gpuclust_kernels.formulas.binary import SOKAL_MICHENER
-from gpuclust_kernels.formulas.distances import CITYBLOCK, EUCLIDEAN, HAMMING, SQEUCLIDEAN
+from gpuclust_kernels.formulas.distances import (
+    CITYBLOCK,
+    EUCLIDEAN,
+    HAMMING,
+    MAHALANOBIS,
+    SQEUCLIDEAN,
+)
 from gpuclust_kernels.formulas.fitting import FITS_BY_SHAPE, require_choice
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.formulas.preparing import UnusableRowError
+from gpuclust_kernels.formulas.sparse import takes_sparse_rows
 from gpuclust_kernels.runtime import Array, NonFiniteDistanceError, require_memory
-from gpuclust_kernels.runtime.arrays import host_dtype, namespace_of
+from gpuclust_kernels.runtime.arrays import host_dtype, is_sparse, namespace_of, to_host
+from gpuclust_kernels.sparse_rows import cells_in, in_one_form, prepare_sparse_rows
 
 MetricChoice: TypeAlias = str | Metric | Measure | Callable[..., float]
 
@@ -55,12 +66,20 @@ def get_metric(metric: MetricChoice) -> Metric:
     if isinstance(metric, str):
         if metric.lower() not in catalogue.BY_ANY_NAME:
             known = ", ".join(sorted(catalogue.METRICS))
-            raise ValueError(f"Unknown metric {metric!r}. Choose from {known}.")
+            raise ValueError(f"Unknown metric {metric!r}.{suggestion(metric)} Choose from {known}.")
         return catalogue.BY_ANY_NAME[metric.lower()]
     if isinstance(metric, Metric | Measure):
         return metric if isinstance(metric, Metric) else metric.metric
     hint = " Here a function needs to go through pdist first." if callable(metric) else ""
     raise TypeError(f"metric must be a name such as 'euclidean', but is {described(metric)}.{hint}")
+
+
+def suggestion(unknown: str) -> str:
+    names = [name for name in catalogue.BY_ANY_NAME if len(name) > 3]
+    near = get_close_matches(unknown.lower(), names, n=6, cutoff=0.65)
+    closest_names = {catalogue.BY_ANY_NAME[name]: name for name in reversed(near)}.values()
+    offered = [repr(name) for name in near if name in closest_names][:3]
+    return f" Did you mean {' or '.join(offered)}?" if offered else ""
 
 
 def read_rows(data: Any, metric: MetricChoice, params: dict[str, Any], name: str = "X") -> Rows:
@@ -76,8 +95,15 @@ def read_tables(
 ) -> tuple[Measure, list[Array]]:
     """The fitted metric and each table's cells. Under `CHECKED_LATE` these may not be finite."""
     if not isinstance(metric, Measure):
-        return read_and_fit(in_one_order(tables), get_metric(metric), params)
-    if params:
+        metric, params = get_metric(metric), dict(params)
+        if (packed := params.pop("packed", None)) is None and metric in packing.ON_BITS:
+            for name, data in tables.items():
+                packing.warn_if_packed(data, name)
+        if packed is None or not read_switch(packed, "packed"):
+            return read_and_fit(in_one_order(tables), metric, params)
+        n_bits, coefficient = params.pop("n_bits", None), packing.coefficient_for(metric, params)
+        metric = packing.fit_packed(tables, *choose_variant(coefficient, params), n_bits)
+    elif params:
         raise TypeError(f"Unexpected argument {next(iter(params))!r} for a fitted metric.")
     return metric, read_as_fitted(tables, metric)
 
@@ -86,11 +112,12 @@ def prepare_tables(measure: Measure, arrays: list[Array], tables: Tables) -> lis
     row_sets = []
     for name, array in zip(tables, arrays, strict=True):
         try:
-            row_sets.append(prepare_rows(measure, array))
+            prepare = prepare_sparse_rows if is_sparse(array) else prepare_rows
+            row_sets.append(prepare(measure, array))
         except UnusableRowError as error:
             error.name = name
             raise
-    return checked(row_sets, tables)
+    return in_one_form(*checked(row_sets, tables))
 
 
 def checked(row_sets: list[Rows], tables: Tables) -> list[Rows]:
@@ -98,13 +125,14 @@ def checked(row_sets: list[Rows], tables: Tables) -> list[Rows]:
     measure = row_sets[0].measure
     is_squaring = measure.metric in catalogue.GUARDED or measure.metric is SQEUCLIDEAN
     least = underflow.least_size_under(row_sets[0]) if is_squaring else 0.0
-    suspects = [rows.blocks[0] for rows in row_sets]
+    suspects = [cells_in(rows) for rows in row_sets]
     if measure.metric in CHECKED_LATE:
         is_whole = measure.values.get("columns_") is None
         if is_whole and all(underflow.is_ordinary(cells, least) for cells in suspects):
             return row_sets
         for name, data in tables.items():
-            as_observations(data, name, remedy=PAIRWISE_REMEDY)
+            if not is_sparse(data):
+                as_observations(data, name, remedy=PAIRWISE_REMEDY)
     if is_squaring and any(underflow.has_tiny_cells(cells, least) for cells in suspects):
         measure = underflow.guarded_measure(row_sets[0])
         return [replace(rows, measure=measure) for rows in row_sets]
@@ -117,6 +145,7 @@ def read_and_fit(
     if metric is HAMMING and all(map(is_boolean, tables.values())):
         metric = SOKAL_MICHENER  # The same values, from packed bits.
     metric, params = choose_variant(metric, params)
+    require_sparse_support(metric, tables)
     schema, names = None, names_of(next(iter(tables.values())))
     if metric.reads == "table":
         schema, encoded = Schema.fit(tables, params.get("types"))
@@ -124,11 +153,14 @@ def read_and_fit(
         tables = beside_originals(encoded, tables)
     arrays = alike([read_cells(data, name, metric) for name, data in tables.items()], tables)
     X = arrays[0]
-    if len(arrays) > 1 and metric.fit not in FITS_BY_SHAPE:
+    if any(map(is_sparse, arrays)):  # No metric that takes them reads cells to fit.
+        X = np.empty((0, X.shape[1]), X.dtype)
+    elif len(arrays) > 1 and metric.fit not in FITS_BY_SHAPE:
         X = namespace_of(X).concat(arrays)
     if hasattr(params.get("w"), "keys"):
         params["w"] = by_column(params["w"], names or range(X.shape[1]), 1.0, "w")
-    if names and hasattr(V := params.get("V", ()), "keys") and set(V.keys()) == set(names):
+    V: Any = () if metric is MAHALANOBIS else params.get("V", ())
+    if names and hasattr(V, "keys") and set(V.keys()) == set(names):
         params["V"] = by_column(V, names, None, "V")
     measure = fit_measure(metric, X, params)
     measure.values.update(schema_=schema, names_=names, width_=X.shape[1], dtype_=host_dtype(X))
@@ -138,6 +170,9 @@ def read_and_fit(
 def read_as_fitted(tables: Tables, measure: Measure) -> list[Array]:
     """Read new rows with the columns, the codes and the precision of the fit."""
     fitted, arrays = measure.values, []
+    if fitted.get("packed_"):
+        return packing.read_packed(tables, measure)
+    require_sparse_support(measure.metric, tables)
     if fitted["names_"] is None:
         tables = in_one_order(tables)
     if fitted["schema_"] is not None:
@@ -147,11 +182,36 @@ def read_as_fitted(tables: Tables, measure: Measure) -> list[Array]:
         if host_dtype(array) != fitted["dtype_"]:
             xp = namespace_of(given := array)
             with np.errstate(over="ignore"):
-                array = xp.astype(array, getattr(xp, fitted["dtype_"].name))
-            if xp.any(xp.isinf(array) & xp.isfinite(given)):
+                array = retyped(array, getattr(xp, fitted["dtype_"].name))
+            new, old = (each.data if is_sparse(each) else each for each in (array, given))
+            if xp.any(xp.isinf(new) & xp.isfinite(old)):
                 raise ValueError(f"{name} has a value too large for {fitted['dtype_']}.")
         arrays.append(array)
     return alike(arrays, tables, fitted["width_"])
+
+
+def retyped(array: Array, dtype: Any) -> Array:
+    if is_sparse(array):
+        return array.astype(dtype, copy=False)
+    return namespace_of(array).astype(array, dtype, copy=False)
+
+
+def require_sparse_support(metric: Metric, tables: Tables) -> None:
+    for name, data in tables.items():
+        if is_sparse(data) and not suits_sparse_rows(metric):
+            names = sorted(
+                each for each, known in catalogue.METRICS.items() if suits_sparse_rows(known)
+            )
+            given = metric.name + " with these parameters" * (metric.name in names)
+            raise TypeError(
+                f"{name} is sparse, which {given} cannot measure. Pass {name}.toarray(), or "
+                f"choose from {', '.join(names)}."
+            )
+
+
+def suits_sparse_rows(metric: Metric) -> bool:
+    is_built_in = metric in catalogue.METRICS.values()
+    return takes_sparse_rows(metric) and (is_built_in or metric.fit in FITS_BY_SHAPE)
 
 
 def is_boolean(data: Any) -> bool:
@@ -164,6 +224,8 @@ def beside_originals(encoded: list[Array], tables: Tables) -> Tables:
 
 
 def read_cells(data: Any, name: str, metric: Metric) -> Array:
+    if is_sparse(data):
+        return as_sparse_rows(data, name)
     if metric.reads == "presence":  # Floats would take longer to write than bits take to compare.
         data = as_array(data, name)
         xp = namespace_of(data)
@@ -183,10 +245,13 @@ def alike(arrays: list[Array], tables: Tables, width: int | None = None) -> list
     first, *others = arrays
     if not others:
         return arrays
-    xp, arrays = namespace_of(first), [first, *(like_input(array, first) for array in others)]
+    if any(map(is_sparse, arrays)):
+        arrays = [array if is_sparse(array) else to_host(array) for array in arrays]
+    else:
+        arrays = [first, *(like_input(array, first) for array in others)]
     if all(array.dtype == first.dtype for array in arrays):
         return arrays
-    return [xp.astype(array, xp.float64, copy=False) for array in arrays]
+    return [retyped(array, namespace_of(array).float64) for array in arrays]
 
 
 @cache
@@ -268,7 +333,7 @@ def describe_bad_pair(a: Rows, b: Rows | None, names: tuple[str, str]) -> str | 
             f"undefined, as they have too few features in common, or it overflows {a.dtype}. "
             "Fill in the missing cells, or drop one of the two rows"
         )
-    queries, tiler = host.load(a), Tiler(host.load(a if b is None else b))
+    queries, tiler = host.load(a), tiler_for(host.load(a if b is None else b))
     for band in tiler.bands(len(queries)):
         bad = np.argwhere(~np.isfinite(tiler.distances(queries.take(band), check=False)))
         bad[:, 0] += band.start

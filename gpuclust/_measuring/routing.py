@@ -21,7 +21,7 @@ def backend_for(
         seconds += NUMBA_START_SECONDS  # NumPy would need a matrix that does not fit.
     if isinstance(source, Matrix):
         return get_backend(choice, source.values, seconds, workload)
-    seconds += numpy_seconds(n_pairs, source.n_columns)
+    seconds += numpy_seconds(n_pairs, source.cells_per_row)
     return get_backend(choice, source.blocks[0], seconds, workload)
 
 

@@ -12,7 +12,7 @@ from gpuclust._measuring.metrics import MetricChoice, is_function, read_rows
 from gpuclust._measuring.squares import refuse_square
 from gpuclust._measuring.underflow import widened_if_tiny
 from gpuclust_kernels import Source
-from gpuclust_kernels.runtime import HostArray, to_host
+from gpuclust_kernels.runtime import HostArray, is_sparse, to_host
 
 
 def read_source(
@@ -25,7 +25,9 @@ def read_source(
 ) -> Source:
     """Tell observations from condensed and square distances, and check them."""
     refuse_dask(y, name)
-    if metric == "precomputed" or (not is_frame(y) and as_array(y, name).ndim == 1):
+    if metric == "precomputed" or (
+        not (is_frame(y) or is_sparse(y)) and as_array(y, name).ndim == 1
+    ):
         if params:
             raise TypeError(f"Unexpected argument {next(iter(params))!r} for given distances.")
         array = as_floats(y, name)
@@ -47,8 +49,10 @@ def part_of(X: Any, rows: HostArray, metric: MetricChoice | None) -> Any:
     """Keep some rows of observations or distances, in the form that they were given."""
     if isinstance(X, list | tuple) and np.ndim(X[0]) and metric != "precomputed":
         return [X[row] for row in rows]
+    if is_sparse(X):
+        return X.tocsr()[rows]
     if np.ndim(X) == 1:
         return like_input(condensed_among(as_matrix(to_host(as_floats(X, "X"))), rows), X)
     if metric == "precomputed":
         return like_input(to_host(as_floats(X, "X"))[np.ix_(rows, rows)], X)
-    return X.tocsr()[rows] if hasattr(X, "tocsr") else take_rows(X, rows)
+    return take_rows(X, rows)

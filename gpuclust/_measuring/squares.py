@@ -1,13 +1,13 @@
 """Tell square tables of distances and similarities from observations."""
 
 from gpuclust._measuring.matrices import completed, looks_like_distances, rounding_of
-from gpuclust_kernels.runtime import Array, namespace_of
+from gpuclust_kernels.runtime import Array, is_sparse, namespace_of
 
 
 def square_of(X: Array) -> str | None:
     """Say "distance" or "similarity" if X looks like such a matrix, or like one triangle of it."""
     xp, n = namespace_of(X), X.shape[0]
-    if n < 3 or X.shape[1] != n or not xp.isdtype(X.dtype, "real floating"):
+    if is_sparse(X) or n < 3 or X.shape[1] != n or not xp.isdtype(X.dtype, "real floating"):
         return None
     whole = completed(X)
     if whole is not X and is_triangle_by_chance(whole):
@@ -19,16 +19,21 @@ def square_of(X: Array) -> str | None:
 
 def refuse_square(X: Array, name: str) -> None:
     """For observations whose metric the caller did not name."""
+    remedy = 'Name a metric such as "euclidean" if its rows are observations.'
+    if is_sparse(X) and X.shape[0] == X.shape[1] > 2:
+        raise ValueError(
+            f"{name} is sparse and square, so it may be a graph of distances. Those need "
+            f'metric="precomputed", in a function that takes sparse distances. {remedy}'
+        )
     if kind := square_of(X):
-        remedy = 'Name a metric such as "euclidean" if its rows are observations.'
         raise ValueError(f"{doubt_about_square(kind, name)} {remedy}")
 
 
 def is_triangle_by_chance(whole: Array) -> bool:
     """A few cells may lie on one side of the diagonal, and so do sorted answers of yes and no."""
     xp = namespace_of(whole)
-    is_sparse = 2 * int(xp.count_nonzero(whole)) <= whole.shape[0] ** 2
-    return is_sparse or bool(xp.all((whole == 0) | (whole == 1)))
+    is_thin = 2 * int(xp.count_nonzero(whole)) <= whole.shape[0] ** 2
+    return is_thin or bool(xp.all((whole == 0) | (whole == 1)))
 
 
 def looks_like_similarities(S: Array) -> bool:

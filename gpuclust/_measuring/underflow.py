@@ -1,6 +1,7 @@
 """Find cells so small that the squares of their differences would underflow."""
 
 import math
+from dataclasses import replace
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from gpuclust_kernels.formulas.catalogue import GUARDED
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.underflow import least_safe_size, zoom_for
 from gpuclust_kernels.runtime import Array, namespace_of, over_bands
+from gpuclust_kernels.sparse_rows import cells_in, with_cells_in
 
 
 def is_ordinary(X: Array, least: float) -> bool:
@@ -63,14 +65,13 @@ def guarded_measure(rows: Rows) -> Measure:
 
 def widened_if_tiny(rows: Rows) -> Rows:
     """The squared distances of tiny float32 rows have room only in float64."""
-    if rows.geometry != "sqeuclidean" or "unguarded_" not in rows.measure.values:
+    if rows.measure.metric.geometry != "sqeuclidean" or "unguarded_" not in rows.measure.values:
         return rows
     return widened(rows)
 
 
 def widened(rows: Rows) -> Rows:
     """The same cells in float64. Any further blocks must suit both types."""
-    cells, *marks = rows.blocks
-    xp = namespace_of(cells)
-    wide = xp.astype(cells, xp.float64, copy=False)
-    return Rows(rows.measure, (wide, *marks), np.dtype(np.float64))
+    xp = namespace_of(cells := cells_in(rows))
+    wide = with_cells_in(rows, xp.astype(cells, xp.float64, copy=False))
+    return replace(wide, dtype=np.dtype(np.float64))

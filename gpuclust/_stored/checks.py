@@ -11,9 +11,11 @@ from typing import Any
 import numpy as np
 
 from gpuclust._measuring import get_metric
+from gpuclust._measuring.metrics import suits_sparse_rows
 from gpuclust._stored import kinds
 from gpuclust_kernels import Rows, prepare_rows
 from gpuclust_kernels.formulas.metric import Measure
+from gpuclust_kernels.sparse_rows import in_one_form
 
 
 def checked_build(kind: str, fields: kinds.Fields) -> Any:
@@ -57,11 +59,25 @@ def is_sound_measure(measure: Measure) -> bool:
 
 
 def are_sound_rows(rows: Rows) -> bool:
+    if rows.is_sparse:
+        return are_sound_sparse_rows(rows)
     expected = no_rows(rows.measure)
     layout = [((len(rows), block.shape[1]), block.dtype) for block in expected.blocks]
     found = [(block.shape, block.dtype) for block in rows.blocks if type(block) is np.ndarray]
     is_whole = len(rows) > 0 and len(rows.blocks) == len(layout)
     return is_whole and rows.dtype == expected.dtype and found == layout
+
+
+def are_sound_sparse_rows(rows: Rows) -> bool:
+    if not suits_sparse_rows(rows.measure.metric) or rows.measure.values.get("packed_"):
+        return False
+    (expected,), (cells, *marks) = in_one_form(no_rows(rows.measure), rows)[:1], rows.blocks
+    like, *like_marks = expected.blocks
+    layout = [((len(rows), 1), mark.dtype) for mark in like_marks]
+    found = [(mark.shape, mark.dtype) for mark in marks if type(mark) is np.ndarray]
+    is_whole = len(rows) > 0 and cells.shape[1] == like.shape[1] and len(marks) == len(layout)
+    is_typed = rows.dtype == expected.dtype and cells.dtype.kind == like.dtype.kind
+    return is_whole and is_typed and found == layout and cells.has_canonical_format
 
 
 def are_rows_of_length(rows: Any, n_rows: Any) -> bool:

@@ -75,6 +75,7 @@ class DensityClusters:
         A new row joins the cluster that it reaches first through one of its `min_samples` nearest
         fitted rows. It is noise if that cluster has merged with another by then. After a fit on
         distances, X holds each new row's distances to the fitted rows, and may be sparse.
+        Under cosine, a row of zeros is noise.
         """
         bands = [self._place(*found) for found in self._fitted.nearest(X, self._density.k + 1)]
         labels, probabilities = map(np.concatenate, zip(*bands, strict=True))

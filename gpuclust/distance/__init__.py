@@ -32,6 +32,7 @@ from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.runtime import Array, namespace_of, on_gpu, require_memory, to_host
 from gpuclust_kernels.selection import BackendChoice, backend_holding, get_backend
 from gpuclust_kernels.sources import Matrix, Rows, condensed_starts, count_pairs
+from gpuclust_kernels.sparse_rows import cells_in
 
 __all__ = ["Metric", "cdist", "fit_metric", "pdist", "similarity", "squareform"]
 
@@ -49,11 +50,13 @@ def pdist(
 
     Parameters
     ----------
-    X : array_like or data frame of shape (n_rows, n_features)
-        One observation per row. float32 stays float32; other input becomes float64.
+    X : array_like, data frame or sparse matrix of shape (n_rows, n_features)
+        One observation per row. float32 stays float32, narrower floats widen to it, and other
+        input becomes float64. Sparse rows stay sparse.
     metric : str, callable or the result of `fit_metric`, default "euclidean"
-        For numbers: braycurtis, canberra, chebyshev, cityblock, clark, correlation, cosine,
-        euclidean, hamming, jensenshannon, mahalanobis, minkowski, seuclidean or sqeuclidean.
+        For numbers: braycurtis, canberra, chebyshev, cityblock, clark, correlation or pearson,
+        cosine, euclidean, hamming, jensenshannon, mahalanobis, minkowski, seuclidean, spearman or
+        sqeuclidean. For counts: tanimoto. For latitude and longitude in radians: haversine.
         For presence and absence: binary, dice, jaccard, rogerstanimoto, russellrao,
         sokalmichener, sokalsneath, sokalsneath1 or yule. For features of mixed types: gower,
         block_average or matches_plus_remainder. A function is called as `metric(x, y, **params)`.
@@ -64,7 +67,8 @@ def pdist(
     **params
         The metric's parameters, as in SciPy: feature weights `w`, `p`, `V` or `VI`.
         `missing="pairwise"` compares two rows on the features that neither has as NaN. The
-        mixed measures take `types`, as in `gpuclust.mixed.feature_types`.
+        mixed measures take `types`, as in `gpuclust.mixed.feature_types`. `packed=True` reads
+        rows from `np.packbits`, which have `n_bits` bits if they do not fill their last byte.
 
     Returns
     -------
@@ -109,7 +113,8 @@ def similarity(
 ) -> Array:
     """Compute the similarity of every row of XA to every row of XB, or else of XA.
 
-    This is 1 minus `cdist`, under a binary or mixed measure, clark, hamming, cosine or correlation.
+    This is 1 minus `cdist`, under a binary or mixed measure, clark, hamming, tanimoto, cosine,
+    correlation or spearman.
     """
     if isinstance(XB, str):
         raise TypeError(f"XB must be a table, but is {XB!r}. Pass metric={XB!r} by keyword.")
@@ -167,7 +172,7 @@ def _deliver(row_sets: list[Rows], out: Array | None, given: Any, backend: Backe
     first, is_condensed = row_sets[0], len(row_sets) == 1
     shape = (count_pairs(len(first)),) if is_condensed else tuple(map(len, row_sets))
     size, dtype = math.prod(shape), first.dtype
-    seconds = numpy_seconds(size, first.n_columns)
+    seconds = numpy_seconds(size, first.cells_per_row)
     work = partial(workloads.measuring, first, size, size * dtype.itemsize)
     engine = get_backend(backend, first.blocks[0], seconds, work)
     compute: Callable[..., None] = engine.pdist if is_condensed else engine.cdist
@@ -229,7 +234,8 @@ def _can_fill(target: Array, engine: Backend, rows: Rows) -> bool:
     xp = engine.xp
     if namespace_of(target) is not xp or not hasattr(target, "flags"):
         return False
-    overlaps = any(namespace_of(b) is xp and xp.may_share_memory(target, b) for b in rows.blocks)
+    blocks = cells_in(rows), *rows.blocks[1:]
+    overlaps = any(namespace_of(b) is xp and xp.may_share_memory(target, b) for b in blocks)
     return target.dtype == rows.dtype and target.flags.c_contiguous and not overlaps
 
 

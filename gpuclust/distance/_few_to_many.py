@@ -23,7 +23,7 @@ BYTES_PER_THREAD = 1 << 22
 
 def few_to_many(measure: Measure, arrays: list[Array], choice: BackendChoice) -> HostArray | None:
     """None if the tables are of another kind, or if they need the checks that name a fault."""
-    if len(arrays) != 2 or not isinstance(arrays[0], np.ndarray):
+    if len(arrays) != 2 or not all(isinstance(array, np.ndarray) for array in arrays):
         return None
     few, many = sorted(arrays, key=len)
     is_plain = measure.metric in (*CHECKED_LATE, COSINE, CORRELATION) and not measure.names

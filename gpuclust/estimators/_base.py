@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from sklearn.base import BaseEstimator, TransformerMixin
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpuclust._core import listed
@@ -18,8 +18,10 @@ from gpuclust._core.arrays import (
     refuse_holders,
 )
 from gpuclust._frames.columns import names_of
+from gpuclust._measuring.metrics import suits_sparse_rows
 from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
 from gpuclust_kernels.formulas.metric import Measure, Metric
+from gpuclust_kernels.runtime import is_sparse
 
 
 def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
@@ -32,7 +34,7 @@ def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
 def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
     """Check that X has the columns of the fit. After a fit on an array, it becomes one."""
     check_is_fitted(estimator)
-    if checks.keys() <= {"accept_sparse"} and is_like_the_fit(estimator, X):
+    if not checks and is_like_the_fit(estimator, X):
         return X
     table = checked(estimator, X, reset=False, **checks)
     fitted, found = estimator._column_names, names_of(table)
@@ -77,7 +79,11 @@ def checked(estimator: Any, X: Any, **checks: Any) -> Any:
         X = as_array(X, "X")
     if has_text(X):
         X, checks = np.asarray(X, object), checks | {"dtype": None}
-    defaults = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+    elif getattr(getattr(X, "dtype", None), "itemsize", 4) < 4 and not is_sparse(X):
+        X = as_floats(X, "X") if "float" in str(X.dtype) else X
+    defaults: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
+    if is_sparse(X) and isinstance(estimator, ClusterMixin):  # Metrics say why they refuse it.
+        defaults["accept_sparse"] = "csr"
     return validate_data(estimator, off_gpu(X, "X"), **defaults | checks)
 
 
@@ -107,6 +113,9 @@ def tagged_for_metric(tags: Any, metric: Any, params: Any) -> Any:
     missing = params.get("missing") if isinstance(params, Mapping) else None
     by_default = known is not None and known.allows_gaps
     tags.input_tags.allow_nan = by_default if missing is None else missing == "pairwise"
+    tags.input_tags.sparse = (
+        known is not None and suits_sparse_rows(known) and missing != "pairwise"
+    )
     tags.input_tags.pairwise = isinstance(metric, str) and metric == "precomputed"
     return tags
 

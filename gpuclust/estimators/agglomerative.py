@@ -104,7 +104,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
     def fit(self, X: Any, y: Any = None) -> Self:
         """Build the tree of X's rows, and cut it. `y` is not used."""
         X = _base.read_fitting(self, X)
-        self._check_parameters(len(X))
+        self._check_parameters(X.shape[0])
         data, metric, params, rows = self._measurable(X)
         build = linkage if self.memory is None else check_memory(self.memory).cache(linkage)
         options: dict[str, Any] = {"memory_limit": self.memory_limit, "backend": self.backend}
@@ -113,13 +113,13 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         graph = self.connectivity
         if callable(graph):
             graph = graph(_base.for_own_function(X))
-        n_parts = 1 if graph is None else read_graph(graph, len(X)).n_parts
+        n_parts = 1 if graph is None else read_graph(graph, X.shape[0]).n_parts
         Z = build(data, self.linkage, metric, connectivity=graph, **options, **params)
         self.linkage_matrix_, self.children_ = Z, Z[:, :2].astype(np.intp)
         self.labels_ = self._cut(Z)
         self.n_clusters_ = int(self.labels_.max()) + 1
-        self._fitted = FittedRows.of(rows or len(X), self.metric, self.backend)
-        self.n_leaves_, self.n_connected_components_ = len(X), n_parts
+        self._fitted = FittedRows.of(rows or X.shape[0], self.metric, self.backend)
+        self.n_leaves_, self.n_connected_components_ = X.shape[0], n_parts
         if self.compute_distances or self.distance_threshold is not None:
             self.distances_ = Z[:, 2].copy()
         elif hasattr(self, "distances_"):
@@ -130,7 +130,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         """Give each new row the label of the nearest fitted row.
 
         After a fit on distances, X holds each new row's distances to the fitted rows. One that
-        is infinitely far from all gets -1.
+        is infinitely far from all gets -1, as a row of zeros does under cosine.
         """
         X = _base.read_new(self, X)
         bands = self._fitted_rows().nearest(X, 1)
@@ -184,10 +184,10 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         params = _base.read_metric_params(self.metric_params)
         if is_function(self.metric):
             distances = np.asarray(self.metric(_base.for_own_function(X), **params))
-            if distances.shape != (len(X), len(X)):
+            if distances.shape != (X.shape[0], X.shape[0]):
                 raise ValueError(
-                    f"metric(X) must return the distances between all {len(X)} rows as a square "
-                    f"matrix, but returned shape {distances.shape}."
+                    f"metric(X) must return the distances between all {X.shape[0]} rows as a "
+                    f"square matrix, but returned shape {distances.shape}."
                 )
             return distances, "precomputed", {}, None
         if self.metric == "precomputed":

@@ -17,7 +17,7 @@ from gpuclust.hierarchy.cutting import cut_below
 from gpuclust.partition.central import central_rows
 from gpuclust_kernels import BackendChoice
 from gpuclust_kernels.formulas.fitting import require_choice
-from gpuclust_kernels.runtime import HostArray
+from gpuclust_kernels.runtime import HostArray, is_sparse
 
 INFINITE, MISSING = -2, -3
 """scikit-learn's labels for rows with such a cell."""
@@ -31,12 +31,12 @@ class DensityEstimator(ClusterMixin, BaseEstimator):
 
     def _read(self, X: Any) -> Any:
         require_choice(self.algorithm, "algorithm", ALGORITHMS)
-        X = _base.read_fitting(self, X, accept_sparse=self.metric == "precomputed")
+        X = _base.read_fitting(self, X)
         return _base.for_own_function(X) if is_function(self.metric) else X
 
     def __sklearn_tags__(self) -> Any:
         tags = _base.tagged_for_metric(super().__sklearn_tags__(), self.metric, self.metric_params)
-        tags.input_tags.sparse = tags.input_tags.pairwise
+        tags.input_tags.sparse |= tags.input_tags.pairwise
         return tags
 
 
@@ -118,7 +118,7 @@ class HDBSCAN(DensityEstimator):
             if self.metric == "precomputed":
                 raise ValueError("Cannot store centers when using a precomputed distance matrix.")
         X, labels, kept = self._usable(self._read(X))
-        if self.store_centers in ("centroid", "both"):
+        if self.store_centers in ("centroid", "both") and not is_sparse(X):
             cells_to_average(X[:1])  # Refuse text before the long part.
         if not len(kept):
             raise ValueError("Every row of X has a missing or infinite cell.")
@@ -153,9 +153,7 @@ class HDBSCAN(DensityEstimator):
 
     def predict(self, X: Any) -> HostArray:
         """Label new rows, as the result of `gpuclust.hdbscan` does."""
-        X, labels, kept = self._usable(
-            _base.read_new(self, X, accept_sparse=self.metric == "precomputed")
-        )
+        X, labels, kept = self._usable(_base.read_new(self, X))
         labels[kept] = self.result_.predict(X)
         return labels
 
@@ -173,7 +171,11 @@ class HDBSCAN(DensityEstimator):
         known = _base.known_metric(self.metric)
         if not (tags.pairwise or tags.allow_nan or (known and known.reads == "table")):
             cells = frame_as_array(X) if is_frame(X) else X
-            if cells.dtype.kind == "f" and not np.isfinite(cells).all():
+            if is_sparse(X):
+                owners = np.arange(len(labels)).repeat(np.diff(X.indptr))
+                labels[owners[np.isinf(X.data)]] = INFINITE
+                labels[owners[np.isnan(X.data)]] = MISSING
+            elif cells.dtype.kind == "f" and not np.isfinite(cells).all():
                 labels[np.isinf(cells).any(axis=1)] = INFINITE
                 labels[np.isnan(cells).any(axis=1)] = MISSING
         kept = np.flatnonzero(labels == 0)
@@ -185,11 +187,8 @@ class HDBSCAN(DensityEstimator):
                 delattr(self, name)  # Those of an earlier fit.
         labels, weights = self.result_.labels, self.result_.probabilities
         if self.store_centers in ("centroid", "both"):
-            cells = np.ma.masked_invalid(cells_to_average(X))
             groups = members_of(labels + 1, labels.max() + 2)[1:]
-            means = (np.ma.average(cells[rows], 0, weights[rows]) for rows in groups)
-            filled = [np.ma.filled(mean, np.nan) for mean in means]
-            self.centroids_ = np.reshape(filled, (-1, cells.shape[1]))
+            self.centroids_ = np.reshape(centroids_of(X, groups, weights), (-1, X.shape[1]))
         if self.store_centers in ("medoid", "both"):
             source = read_source(X, self.metric, params, "X")
             rows = np.array(central_rows(source, labels, weights, 1, self.backend), int).ravel()
@@ -256,6 +255,13 @@ class DBSCAN(DensityEstimator):
         self.labels_, self.core_sample_indices_ = found.labels, np.flatnonzero(found.core)
         self.components_ = rows_as_array(X, self.core_sample_indices_)
         return self
+
+
+def centroids_of(X: Any, groups: list[HostArray], weights: HostArray) -> list[HostArray]:
+    if is_sparse(X):
+        return [weights[rows] @ X[rows] / weights[rows].sum() for rows in groups]
+    cells = np.ma.masked_invalid(cells_to_average(X))
+    return [np.ma.filled(np.ma.average(cells[rows], 0, weights[rows]), np.nan) for rows in groups]
 
 
 def cells_to_average(X: Any) -> HostArray:

@@ -19,13 +19,14 @@ from sklearn.utils.metaestimators import available_if
 from gpuclust._core import as_array, as_observations, as_sample_weight, counted
 from gpuclust._core.arguments import as_count, read_switch
 from gpuclust._measuring import MetricChoice, get_metric
+from gpuclust._measuring.empty_rows import labels_or_none
 from gpuclust._measuring.matrices import completed, require_square
 from gpuclust._stored.marking import stored
 from gpuclust.distance import fit_metric
 from gpuclust.estimators import _base
 from gpuclust.partition import TooFewDistinctRowsError, kleaders
 from gpuclust.partition.leaders import LeaderPartition, choose_rule, medoids_among
-from gpuclust.partition.placing import CentrePlacing, MedoidPlacing, takes_sparse
+from gpuclust.partition.placing import CentrePlacing, MedoidPlacing, has_means
 from gpuclust.partition.streaming import ITERATIONS_PER_BATCH, MiniBatches, Stream, coreset
 from gpuclust_kernels import BackendChoice
 from gpuclust_kernels.formulas.fitting import require_choice
@@ -118,7 +119,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
     def _has_means(self) -> bool:
         metric = _base.known_metric(self.metric) if isinstance(self.metric, str) else None
-        return not self.medoids and takes_sparse(metric)
+        return not self.medoids and has_means(metric)
 
     @available_if(_has_means)
     def partial_fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
@@ -128,10 +129,10 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         """
         batches = MiniBatches(self.metric, self.backend)
         if hasattr(self, "cluster_centers_"):
-            X, stream = _base.read_new(self, X, accept_sparse="csr"), self._stream()
+            X, stream = _base.read_new(self, X), self._stream()
             rows, weights = batches.read(X, stream.leaders.dtype), weigh(sample_weight, X)
         else:
-            X = _base.read_fitting(self, X, accept_sparse="csr")
+            X = _base.read_fitting(self, X)
             rows, weights = batches.read(X), weigh(sample_weight, X)
             stream = self._first_stream(X, weights)
         stream, self.labels_, self.inertia_ = batches.add(stream, rows, weights)
@@ -159,10 +160,10 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return Stream(leaders, self._weights, self._cost)
 
     def _fit(self, X: Any, sample_weight: Any, **effort: Any) -> Self:
-        X = _base.read_fitting(self, X, accept_sparse="csr")
+        X = _base.read_fitting(self, X)
         n_rows, params = X.shape[0], _base.read_metric_params(self.metric_params)
         self._check_parameters(n_rows)
-        rule, weights = choose_rule(self.metric, self.medoids, params, X), weigh(sample_weight, X)
+        rule, weights = choose_rule(self.metric, self.medoids, params), weigh(sample_weight, X)
         kept = np.flatnonzero(weights)
         if is_precomputed := self.metric == "precomputed":
             require_square(given := as_array(X, "X"))
@@ -172,7 +173,7 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             rows = X[np.ix_(kept, kept)] if is_precomputed else rows_of(X, kept)
         starts = self._starts(X, kept if rule is None else None)
         found = self._best_partition(rows, weights[kept], starts, params | effort)
-        repeats = np.minimum(np.arange(self.n_clusters), len(found.leaders) - 1)
+        repeats = np.minimum(np.arange(self.n_clusters), found.leaders.shape[0] - 1)
         self.cluster_centers_ = None if is_precomputed else rows_of(found.leaders, repeats)
         self.medoid_indices_ = None if found.medoids is None else kept[found.medoids[repeats]]
         self._placing: CentrePlacing | MedoidPlacing
@@ -198,18 +199,18 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         return self.fit(X, sample_weight=sample_weight).transform(X)
 
     def predict(self, X: Any) -> HostArray:
-        """Give each row the label of its nearest leader."""
-        X = _base.read_new(self, X, accept_sparse="csr")
-        return self._placing.labels(X, *self._leaders())
+        """Give each row the label of its nearest leader. Under cosine, a row of zeros gets -1."""
+        X = _base.read_new(self, X)
+        return labels_or_none(lambda rows: self._placing.labels(rows, *self._leaders()), X)
 
     def transform(self, X: Any) -> HostArray:
         """Compute each row's distance to each leader, under the metric."""
-        X = _base.read_new(self, X, accept_sparse="csr")
+        X = _base.read_new(self, X)
         return self._placing.distances(X, *self._leaders())
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """The criterion of X under the fitted leaders, negated so that higher is better."""
-        X = _base.read_new(self, X, accept_sparse="csr")
+        X = _base.read_new(self, X)
         return -float(np.sum(weigh(sample_weight, X) * self._placing.costs(X, *self._leaders())))
 
     def _leaders(self) -> tuple[Any, BackendChoice]:
@@ -265,9 +266,9 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
             found = min(fits, key=lambda fit: fit.criterion)
         except TooFewDistinctRowsError as error:
             found = search(error.n_distinct)  # Each distinct row leads, whatever the start.
-        if len(found.leaders) < self.n_clusters:
+        if (n_found := found.leaders.shape[0]) < self.n_clusters:
             message = (
-                f"X has only {counted(len(found.leaders), 'distinct row')} of positive weight, so "
+                f"X has only {counted(n_found, 'distinct row')} of positive weight, so "
                 f"the rest of the {self.n_clusters} clusters are empty."
             )
             warnings.warn(message, ConvergenceWarning, stacklevel=4)
@@ -275,7 +276,6 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
     def __sklearn_tags__(self) -> Any:
         tags = _base.tagged_for_metric(super().__sklearn_tags__(), self.metric, self.metric_params)
-        tags.input_tags.sparse = self._has_means()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 

@@ -33,9 +33,9 @@ def rule_on_graph(rule: Linkage, source: Source) -> Linkage:
         )
     if rule.squared and source.geometry != "euclidean":
         raise ValueError(
-            f"With connectivity, {rule.name} linkage works on centroids, so it needs observations "
-            "without missing cells under a named Euclidean metric. For other distances, use "
-            "average or complete linkage."
+            f"With connectivity, {rule.name} linkage works on centroids, so it needs dense "
+            "observations without missing cells under a named Euclidean metric. For other "
+            "distances, use average or complete linkage."
         )
     if rule is SINGLE:
         return rule
@@ -47,7 +47,7 @@ def backend_for_graph(
     choice: BackendChoice, source: Source, graph: Graph, rule: Linkage
 ) -> Backend:
     cells = source.values if isinstance(source, Matrix) else source.blocks[0]
-    width = 0 if isinstance(source, Matrix) else source.n_columns
+    width = 0 if isinstance(source, Matrix) else source.cells_per_row
     per_edge = PYTHON_SECONDS_PER_EDGE + rule.squared * width * PYTHON_SECONDS_PER_FEATURE
     looping = len(source) * 1e-5 if rule is SINGLE else graph.n_completed_edges * per_edge
     return get_backend(choice, cells, looping + numpy_seconds(graph.n_pairs_across, width))

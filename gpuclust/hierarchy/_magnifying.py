@@ -16,6 +16,7 @@ from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.underflow import headroom, least_safe_size, magnified, zoom_for
 from gpuclust_kernels.hierarchy.merges import Job, Merges
 from gpuclust_kernels.runtime import Array, HostArray, NonFiniteDistanceError, to_host
+from gpuclust_kernels.sparse_rows import cells_in, with_cells_in
 
 FLOAT64 = np.dtype(np.float64)
 
@@ -51,13 +52,16 @@ def merge_if_harmless(merge: Merging, backend: Backend, rows: Rows, job: Job) ->
         merges = merge(backend, rows, job)
     except NonFiniteDistanceError:  # There may be room in float64.
         return None
-    return (
-        merges if merges.heights.min() > cutoff ** (1 + (rows.geometry == "sqeuclidean")) else None
-    )
+    return merges if merges.heights.min() > cutoff ** power_of(rows) else None
+
+
+def power_of(source: Source) -> int:
+    """The power of the cells' scale by which distances grow."""
+    return 2 if isinstance(source, Rows) and source.measure.metric.geometry == "sqeuclidean" else 1
 
 
 def merge_at_two_scales(merge: Merging, backend: Backend, source: Source, job: Job) -> Merges:
-    power = 2 if source.geometry == "sqeuclidean" else 1
+    power = power_of(source)
     source, exponent = enlarged(source)
     merges = merge(backend, source, job)
     heights = np.ldexp(merges.heights, -power * exponent)
@@ -96,13 +100,13 @@ def unguarded(rows: Rows) -> Rows:
 
 
 def cells_of(source: Source) -> Array:
-    return source.values[:, None] if isinstance(source, Matrix) else source.blocks[0]
+    return source.values[:, None] if isinstance(source, Matrix) else cells_in(source)
 
 
 def with_cells(source: Source, cells: Array) -> Source:
     if isinstance(source, Matrix):
         return replace(source, values=cells[:, 0])
-    return replace(source, blocks=(cells, *source.blocks[1:]))
+    return with_cells_in(source, cells)
 
 
 def enlarged(source: Source) -> tuple[Source, int]:

@@ -42,7 +42,7 @@ def linkage(
 
     Parameters
     ----------
-    y : array_like
+    y : array_like or sparse matrix
         Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or
         square distances with `metric="precomputed"`. Merges that have to cross an infinite
         distance come last, at an infinite height.

@@ -14,7 +14,7 @@ from gpuclust._measuring.metrics import (
     read_tables,
 )
 from gpuclust_kernels import Backend, Rows, count_pairs
-from gpuclust_kernels.runtime import on_gpu
+from gpuclust_kernels.runtime import is_sparse, on_gpu
 from gpuclust_kernels.selection import BackendChoice, Estimate, get_backend
 
 
@@ -35,7 +35,7 @@ class Search(NamedTuple):
         return count_pairs(n) if self.queries is None else n * len(self.queries)
 
     def backend(self, choice: BackendChoice, workload: Estimate | None = None) -> Backend:
-        seconds = numpy_seconds(self.n_pairs, self.targets.n_columns)
+        seconds = numpy_seconds(self.n_pairs, self.targets.cells_per_row)
         return get_backend(choice, self.targets.blocks[0], seconds, workload)
 
     def loaded(self, backend: Backend) -> "Search":
@@ -52,7 +52,7 @@ def read_search(X: Any, queries: Any, metric: MetricChoice, params: dict[str, An
     if queries is None:
         return Search(None, read_rows(X, metric, params))
     queries = in_order_of(names_of(X), queries, "queries")
-    if on_gpu(X):  # Both end up where the first table lies.
+    if on_gpu(X) and not is_sparse(queries):  # Both end up where the first table lies.
         queries = like_input(as_array(queries, "queries"), X)
     tables = {"queries": queries, "X": X}
     return Search(*prepare_tables(*read_tables(tables, metric, params), tables))

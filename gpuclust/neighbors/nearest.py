@@ -34,7 +34,7 @@ def knn(
 
     Parameters
     ----------
-    X : array_like of shape (n_rows, n_features)
+    X : array_like or sparse matrix of shape (n_rows, n_features)
         One observation per row.
     k : int
         How many neighbours to find.

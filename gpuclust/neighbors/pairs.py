@@ -39,7 +39,7 @@ def pairs_within(
 
     Parameters
     ----------
-    X : array_like of shape (n_rows, n_features)
+    X : array_like or sparse matrix of shape (n_rows, n_features)
         One observation per row.
     threshold : float
         The largest distance to keep.

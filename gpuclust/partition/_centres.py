@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import members_of
-from gpuclust.partition._request import cells_in
 from gpuclust_kernels import Backend, Rows
 from gpuclust_kernels.formulas.leaders import median
 from gpuclust_kernels.partitions import Grids, Moves, grids_for
 from gpuclust_kernels.runtime import Array, HostArray, namespace_of, require_memory, spans, to_host
+from gpuclust_kernels.sparse_rows import cells_in
 
 CELLS_PER_PART = 1 << 20
 

@@ -11,6 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust.partition._centres import Means
+from gpuclust.partition._leader_tables import replaced, squared_shifts
 from gpuclust.partition._members import Assignable, Members
 from gpuclust_kernels.runtime import Array, HostArray
 
@@ -32,7 +33,7 @@ class Lloyd:
         self.members, self.tick = members, tick
 
     def start(self, leaders: HostArray) -> None:
-        self.members.restart(len(leaders))
+        self.members.restart(leaders.shape[0])
         self.lead(leaders)
 
     def lead(self, leaders: HostArray) -> bool:
@@ -42,8 +43,8 @@ class Lloyd:
             return False
         while not members.sizes.all():
             points = members.farthest_points()
-            self.leaders = self.leaders.copy()
-            self.leaders[np.flatnonzero(members.sizes == 0)[: len(points)]] = points
+            empty = np.flatnonzero(members.sizes == 0)[: points.shape[0]]
+            self.leaders = replaced(self.leaders, empty, points)
             members.assign(self.leaders)
         return True
 
@@ -103,10 +104,5 @@ class Descent(Lloyd):
     def variance(self) -> float:
         """The columns' mean variance."""
         means, total = self.means.leaders(self.leaders), self.members.total_weight
-        overall = np.sum(means * (self.means.masses / total)[:, None], axis=0, keepdims=True)
+        overall = (means * (self.means.masses / total)[:, None]).sum(axis=0)[None]
         return self.members.cost_around(overall.astype(means.dtype)) / total / means.shape[1]
-
-
-def squared_shifts(before: HostArray, after: HostArray) -> HostArray:
-    shifts = after - before
-    return np.einsum("ij,ij->i", shifts, shifts).astype(np.float64, copy=False)

@@ -110,8 +110,14 @@ class LoadedMembers:
     def restart(self, k: int) -> None:
         self.assignment.restart()
         weighted, self.sizes = self.weighted, np.zeros(k, np.int64)
+        means: type[Means] = Means
+        medians: type[Medians] = Medians
+        if weighted.rows.is_sparse:  # SciPy takes long to import.
+            from gpuclust.partition._sparse_centres import SparseMeans, SparseMedians
+
+            means, medians = SparseMeans, SparseMedians
         self.centres = (
-            Means(weighted, k) if self.squared else Medians(weighted, k, self.assignment.labels)
+            means(weighted, k) if self.squared else medians(weighted, k, self.assignment.labels)
         )
 
     def assign(self, leaders: HostArray) -> bool:

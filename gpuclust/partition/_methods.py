@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -14,14 +14,13 @@ from gpuclust.partition._medoids import Medoids
 from gpuclust.partition._members import LoadedMembers
 from gpuclust.partition._refining import refine
 from gpuclust_kernels import Backend, Source
-from gpuclust_kernels.array_backend.sparse import SparseBackend
 from gpuclust_kernels.formulas.distances import CITYBLOCK, COSINE, EUCLIDEAN, SQEUCLIDEAN
 from gpuclust_kernels.formulas.leaders import direction_mass, mean_mass
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.formulas.underflow import headroom, least_safe_size, magnified
 from gpuclust_kernels.runtime import Array, HostArray, Progress
-from gpuclust_kernels.selection import BackendChoice, Estimate, get_backend
+from gpuclust_kernels.sparse_rows import cells_in, made_sparse
 
 
 @dataclass(frozen=True)
@@ -63,18 +62,6 @@ class SearchOptions:
     random: np.random.Generator
 
 
-def backend_for(
-    choice: BackendChoice, X: Array, seconds: float, workload: Estimate | None = None
-) -> Backend:
-    if _request.is_sparse(X):
-        if get_backend(choice).name == "cupy":
-            raise TypeError(
-                'The cupy backend takes no sparse X. Pass backend="numba", or X.toarray().'
-            )
-        return SparseBackend()
-    return get_backend(choice, X, seconds, workload)
-
-
 class CentreSearch:
     def __init__(
         self,
@@ -88,7 +75,7 @@ class CentreSearch:
         rows = _request.rows_for_centres(X, Measure(rule.metric), rule.unit)
         self.source, self.exponent, grids = backend.load_for_centres(rows), 0, None
         if self.squared:
-            sizes = size_range(backend, _request.cells_in(self.source))
+            sizes = size_range(backend, cells_in(self.source))
             if not rule.unit and sizes[0] < least_safe_size(rows.dtype):
                 self.exponent = headroom(sizes[1], rows.dtype)
                 self.source = backend.load_for_centres(_request.enlarged(rows, self.exponent))
@@ -101,14 +88,20 @@ class CentreSearch:
     def at_own_scale(self, found: Solution) -> Solution:
         """Undo the power of two by which cells too small to square were enlarged."""
         criterion = math.ldexp(found.criterion, -2 * self.exponent)
-        return found._replace(leaders=np.ldexp(found.leaders, -self.exponent), criterion=criterion)
+        leaders: Any = found.leaders
+        leaders = leaders.toarray() if self.source.is_sparse else leaders
+        leaders = np.ldexp(leaders, -self.exponent) if self.exponent else leaders
+        return found._replace(leaders=leaders, criterion=criterion)
 
     def from_rows(self, rows: HostArray) -> HostArray:
         return self.backend.points(self.source, rows)
 
     def given(self, init: Any, k: int) -> HostArray:
         leaders = self.rule.read_leaders(init, k, self.source.n_columns, self.source.dtype)
-        return magnified(leaders, self.exponent)
+        leaders = magnified(leaders, self.exponent)
+        if not self.source.is_sparse:
+            return leaders
+        return made_sparse(replace(self.source, blocks=(leaders,))).blocks[0]
 
     def run(self, leaders: HostArray, effort: SearchOptions) -> Solution:
         return descend(self.descent, leaders, self.rule, effort)

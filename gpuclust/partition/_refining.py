@@ -11,7 +11,8 @@ from contextlib import suppress
 
 import numpy as np
 
-from gpuclust.partition._descent import Descent, Solution, squared_shifts
+from gpuclust.partition._descent import Descent, Solution
+from gpuclust.partition._leader_tables import are_equal, squared_shifts, stacked
 from gpuclust.partition._members import SecondCounts
 from gpuclust.partition._seeding import TooFewDistinctRowsError
 from gpuclust_kernels.formulas.ties import SUMS_TIE, descending
@@ -52,12 +53,12 @@ def refine(
     is_costly = descent.members.n_rows * k * (d + 16) >= FEWEST_CELLS_FOR_THRIFT
     is_costly &= k > MOST_LEADERS_FOR_USUAL_DEPTH
     best = breathe(descent, max_iter, is_costly, random)
-    if not np.array_equal(best, descent.leaders):
+    if not are_equal(best, descent.leaders):
         descent.start(best)
     if descent.members.squared:
         worth = WORTH_A_COSTLY_ROUND if is_costly else WORTH_A_ROUND
         relocate(descent, min(max_iter // 2, RELOCATION_ROUNDS), worth)
-    if np.array_equal(descent.leaders, plain.leaders):
+    if are_equal(descent.leaders, plain.leaders):
         return plain
     refined = descent.settle(max_iter, tol)
     if refined.criterion >= plain.criterion * (1 - SUMS_TIE):
@@ -72,7 +73,7 @@ def breathe(
 
     Each breath that does not help makes the next one shallower. Returns the best leaders seen.
     """
-    best, least, k = descent.leaders, descent.members.criterion(), len(descent.leaders)
+    best, least, k = descent.leaders, descent.members.criterion(), descent.leaders.shape[0]
     depth = k // 10 if k > MOST_LEADERS_FOR_USUAL_DEPTH else min(USUAL_DEPTH, (k + 1) // 3)
     n_breaths, n_iter = max_iter // 5, min(max_iter // 2, ITERATIONS_PER_BREATH)
 
@@ -81,7 +82,7 @@ def breathe(
 
     with suppress(TooFewDistinctRowsError):  # There is no room for more leaders.
         while n_breaths and depth and least:
-            descent.start(np.concatenate([descent.leaders, offshoots(descent, depth, random)]))
+            descent.start(stacked(descent.leaders, offshoots(descent, depth, random)))
             descent.iterate(n_iter, gains_under(10 * WORTH_A_BREATH))  # Roughly will do.
             descent.start(descent.leaders[most_useful(descent, k)])
             descent.iterate(n_iter, gains_under(WORTH_A_BREATH))
@@ -113,7 +114,7 @@ def offshoots(descent: Descent, count: int, random: np.random.Generator) -> Host
 
 def most_useful(descent: Descent, k: int) -> HostArray:
     """Mark k leaders to keep. One that stands in for a dropped leader is kept with them."""
-    n_leaders = len(descent.leaders)
+    n_leaders = descent.leaders.shape[0]
     kept, needed = np.ones(n_leaders, bool), np.zeros(n_leaders, bool)
     # Each drop rules out two leaders at most, so no later ones are ever reached.
     order = descending(np.maximum(descent.members.losses(), 0))[::-1][: 2 * (n_leaders - k)]
@@ -136,7 +137,7 @@ def relocate(descent: Descent, n_rounds: int, worth: float) -> None:
     criterion, usual_weight = members.criterion(), members.total_weight / members.n_rows
     for _ in range(n_rounds):
         leaders = means.leaders(descent.leaders)
-        if (leaders != descent.leaders).any():
+        if not are_equal(leaders, descent.leaders):
             descent.lead(leaders)
         factors = np.sqrt(means.masses / (means.masses + usual_weight))
         moves, gains, detours = members.transfers(means.masses, factors)
@@ -152,7 +153,7 @@ def move_together(descent: Descent, moves: Moves, detours: HostArray) -> float:
     count, before, means = len(detours), descent.leaders, descent.means
     while count:
         rows, sources, targets = some = Moves(*(values[:count] for values in moves))
-        if (descent.members.sizes + size_changes(some, len(before))).all():
+        if (descent.members.sizes + size_changes(some, before.shape[0])).all():
             means.move(some)
             leaders = means.leaders(before)
             gain = descent.gain(squared_shifts(before, leaders)) - detours[:count].sum()

@@ -10,28 +10,34 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import as_array, as_floats, as_observations, like_input
+from gpuclust._core.arrays import fits_float32
+from gpuclust._core.sparse import as_sparse_rows
 from gpuclust._frames.columns import take_rows
 from gpuclust_kernels import Rows, prepare_rows
-from gpuclust_kernels.array_backend.sparse import SparseRows
 from gpuclust_kernels.formulas.distances import COSINE
 from gpuclust_kernels.formulas.metric import Measure
-from gpuclust_kernels.formulas.preparing import UnusableRowError, refuse_rows
+from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.formulas.underflow import magnified
-from gpuclust_kernels.runtime import Array, HostArray, namespace_of, on_gpu, spans, to_host
+from gpuclust_kernels.runtime import (
+    Array,
+    HostArray,
+    is_sparse,
+    namespace_of,
+    on_gpu,
+    spans,
+    to_host,
+)
+from gpuclust_kernels.sparse_rows import prepare_sparse_rows
 
 CELLS_PER_PART = 1 << 20
-
-
-def is_sparse(X: Any) -> bool:
-    return hasattr(X, "tocsr")
 
 
 def read_table(X: Any) -> Array:
     """Check observations, leaving sparse ones sparse and mapped ones on disk."""
     if is_sparse(X):
-        return read_sparse(X)
+        return as_sparse_rows(X)
     if isinstance(X, np.memmap) and X.ndim == 2 and X.size and X.dtype.kind in "biuf":
-        dtype = np.float32 if X.dtype.type is np.float32 else np.float64
+        dtype = np.float32 if fits_float32(X.dtype) else np.float64
         if X.dtype != dtype or not (X.flags.c_contiguous and X.flags.aligned):
             X = rewritten_on_disk(X, dtype, lambda part: part)
         as_observations(X)
@@ -51,40 +57,16 @@ def rewritten_on_disk(X: HostArray, dtype: Any, rewrite: Any) -> HostArray:
         return np.memmap(file, dtype, "r", shape=X.shape)
 
 
-def read_sparse(X: Any) -> Array:
-    from scipy.sparse import csr_array
-
-    if X.dtype.kind not in "biuf":
-        raise TypeError(f"X must hold real numbers, but has dtype {X.dtype}.")
-    if X.ndim != 2 or X.shape[1] == 0:
-        raise ValueError(f"X must be 2-D with at least one column, but has shape {X.shape}.")
-    X = csr_array(X, dtype=np.float32 if X.dtype == np.float32 else np.float64)
-    if not X.has_canonical_format:
-        X = X.copy()
-        X.sum_duplicates()
-    if not (finite := np.isfinite(X.data)).all():
-        cell = finite.argmin()
-        raise ValueError(
-            f"X has {X.data[cell]} at row {X.indptr.searchsorted(cell, 'right') - 1}, column "
-            f"{X.indices[cell]}. Fill in or drop missing and infinite values first."
-        )
-    return X
-
-
 def rows_for_centres(X: Array, measure: Measure, unit: bool) -> Rows:
     """Set rows under the measure that leaders are compared by, at length 1 if `unit`."""
     if is_sparse(X):
-        return SparseRows(measure, (sparse_unit_rows(X) if unit else X,), X.dtype)
+        cells = prepare_sparse_rows(Measure(COSINE), X).blocks[0] if unit else X
+        return Rows(measure, (cells.astype(X.dtype, copy=False),), X.dtype)
     if unit and isinstance(X, np.memmap):
         X = rewritten_on_disk(X, X.dtype, unit_rows)
     elif unit:
         X = unit_rows(X)
     return prepare_rows(measure, np.ascontiguousarray(X) if isinstance(X, np.ndarray) else X)
-
-
-def cells_in(rows: Rows) -> Array:
-    """A dense table with every cell that is not 0."""
-    return X.data[:, None] if is_sparse(X := rows.blocks[0]) else X
 
 
 def enlarged(rows: Rows, exponent: int) -> Rows:
@@ -97,14 +79,6 @@ def enlarged(rows: Rows, exponent: int) -> Rows:
 
 def unit_rows(X: Array) -> Array:
     return prepare_rows(Measure(COSINE), X).blocks[0]
-
-
-def sparse_unit_rows(X: Any) -> Any:
-    largest, counts = abs(X).max(axis=1).toarray().ravel(), np.diff(X.indptr)
-    refuse_rows(np, largest == 0, "is all zeros, so it has no cosine distance")
-    values = X.data.astype(np.float64) / largest.repeat(counts)
-    values /= np.sqrt(np.add.reduceat(values * values, X.indptr[:-1])).repeat(counts)
-    return type(X)((values.astype(X.dtype), X.indices, X.indptr), shape=X.shape)
 
 
 def is_given(init: Any, n_init: int, noun: str) -> bool:
@@ -136,12 +110,14 @@ def narrowed(X: Array, dtype: Any, name: str) -> Array:
 
 def rows_as_given(X: Any, positions: HostArray, rows: Rows) -> Any:
     """Pick rows of X: as they are if they may hold text, and otherwise as floats."""
+    if is_sparse(X):
+        return as_sparse_rows(X)[positions]
     if rows.measure.metric.reads == "table" and not on_gpu(X):
         return take_rows(X, positions)
     table = as_array(X, "X")
     xp = namespace_of(table)
     picked = xp.take(table, xp.asarray(positions, device=table.device), axis=0)
-    return like_input(as_floats(picked, "X"), X)
+    return like_input(picked if rows.measure.values.get("packed_") else as_floats(picked, "X"), X)
 
 
 def read_positions(init: Any, k: int, n_rows: int) -> HostArray:

@@ -30,7 +30,7 @@ class Units:
     def backend(self) -> Backend:
         source = self.source
         if isinstance(source, Rows):
-            seconds = numpy_seconds(len(source) ** 2, source.n_columns)
+            seconds = numpy_seconds(len(source) ** 2, source.cells_per_row)
             return get_backend(self.choice, source.blocks[0], seconds)
         return get_backend(self.choice, source.values)
 

@@ -104,6 +104,7 @@ def require_means(name: str, source: Source) -> None:
         metric = source.measure.metric
         given = "those of rows with gaps" if metric in EUCLIDEAN_WITH_MISSING else metric.name
         fault = f"is defined for Euclidean distances, not {given}"
+        fault = "needs dense rows" if source.is_sparse and metric.geometry == "euclidean" else fault
     elif not isinstance(source, Rows) and name != "ward":
         fault = "needs observations, not distances"
     else:

@@ -19,6 +19,7 @@ from gpuclust._core.arguments import as_count, read_generator, read_switch
 from gpuclust._core.arrays import as_floats, as_sample_weight, is_dask, like_input
 from gpuclust._frames.columns import in_order_of, names_of
 from gpuclust._measuring import MetricChoice, get_metric, naming_bad_pairs, numpy_seconds, read_rows
+from gpuclust._measuring.empty_rows import labels_or_none
 from gpuclust._measuring.matrices import as_matrix
 from gpuclust._measuring.sources import part_of
 from gpuclust._measuring.squares import refuse_square
@@ -28,12 +29,19 @@ from gpuclust.partition._descent import Solution
 from gpuclust.partition._methods import CentreRule, CentreSearch, MedoidSearch, SearchOptions, Steps
 from gpuclust.partition._seeding import random_rows, spread_rows, takes_rounds
 from gpuclust.partition.placing import NearestCentre, NearestColumn, NearestMedoid
-from gpuclust_kernels import BackendChoice, Matrix, Rows, Source, workloads
+from gpuclust_kernels import BackendChoice, Matrix, Rows, Source, get_backend, workloads
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.searches import closest
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.ties import SUMS_TIE
-from gpuclust_kernels.runtime import Array, HostArray, host_dtype, to_host
+from gpuclust_kernels.runtime import (
+    Array,
+    HostArray,
+    host_dtype,
+    is_sparse,
+    require_memory,
+    to_host,
+)
 
 SAME_OPTIMUM = 1e-6
 """Starts whose criteria differ by less than this share count as having reached the same one."""
@@ -76,13 +84,14 @@ class LeaderPartition:
         """Give each row of X the label of its nearest leader.
 
         After `metric="precomputed"`, X holds each new row's distances to all the fitted rows.
-        A Dask array or frame gets a lazy Dask array.
+        Under cosine, a row of zeros gets -1. A Dask array or frame gets a lazy Dask array.
         """
+        label = partial(labels_or_none, self._label)
         if is_dask(X):
             from gpuclust.partition._dask.leaders import predict_lazily
 
-            return predict_lazily(self._label, X)
-        return like_input(self._label(X), X)
+            return predict_lazily(label, X)
+        return like_input(label(X), X)
 
 
 @on_callers_device
@@ -148,7 +157,7 @@ def kleaders(
         _request.read_tolerance(tol),
         read_generator(random_state),
     )
-    rule = choose_rule(metric, read_switch(medoids, "medoids"), params, X)
+    rule = choose_rule(metric, read_switch(medoids, "medoids"), params)
     label: NearestCentre | NearestMedoid | NearestColumn
     if is_dask(X):
         from gpuclust.partition._dask.leaders import BlockedSearch
@@ -176,7 +185,7 @@ def kleaders(
         n, width = table.shape
     if n == 0:
         raise ValueError("X has no rows, so there is nothing to cluster.")
-    if not is_named and not _request.is_sparse(table):
+    if not is_named and not is_sparse(table):
         refuse_square(table, "X")
     k = as_count(n_clusters, "n_clusters", n)
     weights = as_sample_weight(sample_weight, n, zeros=True)
@@ -189,12 +198,16 @@ def kleaders(
         params |= {"random_state": effort.random, "backend": backend, "progress": progress}
         part = kleaders(part_of(X, kept, metric), k, sample_weight=weights[kept], **params)
         return with_weightless_rows(part, X, kept, source)
+    if rule and is_sparse(table):  # The result has them dense, and a copy for `predict`.
+        job = f"Keeping {k:,} leaders of {width:,} columns"
+        require_memory(2 * k * width * table.dtype.itemsize, job, "Use fewer clusters or columns.")
     # Guesses for `auto`, where only the order of magnitude matters: sums cost about 8 leaders, a
     # medoid is sought among an eighth of the rows, and refining triples a descent's 20 passes.
+    stored_width = table.nnz // n + 1 if is_sparse(table) else width
     pairs = n * (k + 8) if rule else n * max(k, n // 8)
     n_passes = n_init * (60 if effort.refine else 20)
     work = partial(workloads.means, table, k, n_passes) if rule and rule.mass else None
-    engine = _methods.backend_for(backend, table, n_passes * numpy_seconds(pairs, width), work)
+    engine = get_backend(backend, table, n_passes * numpy_seconds(pairs, stored_width), work)
 
     with ProgressBar(progress, "k-leaders") as report:
         steps = Steps(report, n_init)
@@ -250,7 +263,7 @@ def with_weightless_rows(
         host = ArrayBackend()
         labels = closest(host.distances_between(host.load(source), None, medoids)).partners
     else:
-        labels = to_host(part.predict(X)).copy()
+        labels = to_host(part._label(X)).copy()
     labels[kept] = to_host(part.labels)
     return replace(part, labels=like_input(labels, X))
 
@@ -263,9 +276,7 @@ def medoids_among(init: Any, k: int, n_rows: int, eligible: HostArray) -> HostAr
     return np.searchsorted(eligible, medoids)
 
 
-def choose_rule(
-    metric: MetricChoice, medoids: bool, params: dict[str, Any], X: Any
-) -> CentreRule | None:
+def choose_rule(metric: MetricChoice, medoids: bool, params: dict[str, Any]) -> CentreRule | None:
     """The kind of centre that suits the metric, or None for medoids."""
     named = None if metric == "precomputed" else get_metric(metric)
     medoids = medoids or isinstance(metric, Measure)
@@ -274,8 +285,6 @@ def choose_rule(
         hint = " To weight features, scale the columns." if rule and "w" in params else ""
         hint = " Missing cells need medoids=True." if rule and "missing" in params else hint
         raise TypeError(f"Unexpected argument {next(iter(params))!r}.{hint}")
-    if _request.is_sparse(X) and not (rule and rule.mass):
-        raise TypeError("Sparse X needs the euclidean or cosine metric, without medoids.")
     return rule
 
 

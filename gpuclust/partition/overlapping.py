@@ -12,7 +12,8 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressChoice, as_count, like_input, on_callers_device
 from gpuclust._stored.marking import stored
-from gpuclust.partition._descent import Solution, squared_shifts
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._leader_tables import squared_shifts
 from gpuclust.partition._request import read_tolerance
 from gpuclust.partition._soft import Coordinates, SoftJob
 from gpuclust_kernels import Backend, BackendChoice

@@ -21,6 +21,7 @@ from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.formulas.underflow import headroom, least_safe_size, magnified
 from gpuclust_kernels.runtime import Array, HostArray, namespace_of, to_host
+from gpuclust_kernels.sparse_rows import cells_in, in_one_form
 
 
 @dataclass(frozen=True, eq=False)
@@ -36,16 +37,15 @@ class NearestCentre:
         leaders, rule = self.leaders, _methods.RULES_BY_NAME[self.centres]
         table = _request.read_table(in_order_of(self.names, X, "X"))
         require_same_width({"X": table}, [table.shape[1]], leaders.shape[1])
-        require_dense_for_medians(table, rule)
         if table.shape[0] == 0:
             return np.empty(0, np.int64)
-        xp = np if _request.is_sparse(table) else namespace_of(table)
+        xp = namespace_of(table)
         if table.dtype != (dtype := getattr(xp, leaders.dtype.name)):
             table = _request.narrowed(table, dtype, "X") if xp is np else xp.astype(table, dtype)
-        seconds = numpy_seconds(table.shape[0] * len(leaders), table.shape[1])
-        work = partial(workloads.means, table, len(leaders), 1) if rule.mass else None
-        backend = _methods.backend_for(self.backend, table, seconds, work)
         rows = _request.rows_for_centres(table, Measure(rule.metric), rule.unit)
+        seconds = numpy_seconds(len(rows) * len(leaders), rows.cells_per_row)
+        work = partial(workloads.means, table, len(leaders), 1) if rule.mass else None
+        backend = get_backend(self.backend, table, seconds, work)
         if self.centres == "means":
             rows, leaders, _ = at_safe_scale(rows, leaders)
         assignment = backend.assignment(backend.load_for_centres(rows))
@@ -57,14 +57,9 @@ def at_safe_scale(rows: Rows, means: HostArray) -> tuple[Rows, HostArray, int]:
     """Enlarge both by a power of two if the means have cells too small to square."""
     if not has_tiny_cells(means, least_safe_size(means.dtype)):
         return rows, means, 0
-    largest = max(largest_size(means), largest_size(_request.cells_in(rows)))
+    largest = max(largest_size(means), largest_size(cells_in(rows)))
     exponent = headroom(largest, means.dtype)
     return _request.enlarged(rows, exponent), magnified(means, exponent), exponent
-
-
-def require_dense_for_medians(table: Array, rule: _methods.CentreRule) -> None:
-    if _request.is_sparse(table) and not rule.mass:
-        raise TypeError("Sparse X needs a fit with means or directions. Pass X.toarray().")
 
 
 @dataclass(frozen=True, eq=False)
@@ -76,12 +71,13 @@ class NearestMedoid:
 
     def __call__(self, X: Any) -> Array:
         rows = read_rows(X, self.medoids.measure, {})
-        with naming_bad_pairs(rows, self.medoids, ("X", "the leaders")):
-            return nearest_targets(rows, self.medoids, self.backend)
+        rows, medoids = in_one_form(rows, self.medoids)
+        with naming_bad_pairs(rows, medoids, ("X", "the leaders")):
+            return nearest_targets(rows, medoids, self.backend)
 
 
 def nearest_targets(rows: Rows, targets: Rows, choice: BackendChoice) -> Array:
-    seconds = numpy_seconds(len(rows) * len(targets), rows.n_columns)
+    seconds = numpy_seconds(len(rows) * len(targets), rows.cells_per_row)
     backend = get_backend(choice, rows.blocks[0], seconds)
     return backend.nearest(backend.load(rows), backend.load(targets))[1]
 
@@ -99,7 +95,7 @@ class NearestColumn:
         return closest(columns_of_distances(D, self.medoids).astype(self.dtype))[1]
 
 
-def takes_sparse(metric: Metric | None) -> bool:
+def has_means(metric: Metric | None) -> bool:
     rule = None if metric is None else _methods.CENTRE_RULES.get(metric)
     return rule is not None and rule.mass is not None
 
@@ -118,19 +114,9 @@ class CentrePlacing:
         return NearestCentre(as_observations(leaders), self.rule.name, None, backend)(X)
 
     def distances(self, X: Any, leaders: Any, backend: BackendChoice) -> HostArray:
-        table, rule = _request.read_table(X), self.rule
-        if not _request.is_sparse(table):
-            return cdist(table, leaders, self.metric, backend=backend)
-        require_dense_for_medians(table, rule)
-        leaders = as_observations(leaders)
-        require_same_width({"X": table}, [table.shape[1]], leaders.shape[1])
-        rows, targets = (
-            _request.rows_for_centres(each, Measure(rule.metric), rule.unit)
-            for each in (table, leaders)
-        )
-        found = np.empty((len(rows), len(targets)), rows.dtype)
-        _methods.backend_for(backend, table, 0).cdist(rows, targets, found)
-        return found if get_metric(self.metric) is EUCLIDEAN else rule.scale * found**2
+        table = _request.read_table(X)
+        require_same_width({"X": table}, [table.shape[1]], np.shape(leaders)[-1])
+        return cdist(table, leaders, self.metric, backend=backend)
 
     def costs(self, X: Any, leaders: Any, backend: BackendChoice) -> HostArray:
         """Measure each row against its own leader only."""

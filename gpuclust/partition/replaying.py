@@ -4,11 +4,12 @@ import math
 from typing import Any
 
 from gpuclust._measuring import numpy_seconds
-from gpuclust.partition._descent import Solution, squared_shifts
-from gpuclust.partition._methods import CENTRE_RULES, CentreSearch, backend_for
+from gpuclust.partition._descent import Solution
+from gpuclust.partition._leader_tables import squared_shifts
+from gpuclust.partition._methods import CENTRE_RULES, CentreSearch
 from gpuclust.partition._request import read_table
 from gpuclust.partition._seeding import spread_rows
-from gpuclust_kernels import BackendChoice
+from gpuclust_kernels import BackendChoice, get_backend
 from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.runtime import Array, HostArray, no_progress, to_host
 
@@ -34,7 +35,7 @@ def descend_from(
     search = search_for(X, len(start), weights, backend)
     members, leaders = search.descent.members, search.given(start, len(start))
     tolerance = math.ldexp(tolerance, 2 * search.exponent)
-    members.restart(len(leaders))
+    members.restart(len(start))
     n_iter, has_moved, is_small = 0, members.assign(leaders), False
     while has_moved and not is_small and n_iter < max_iter:
         if not members.sizes.all():
@@ -49,5 +50,5 @@ def descend_from(
 
 def search_for(X: Array, k: int, weights: HostArray, backend: BackendChoice) -> CentreSearch:
     X = read_table(X)
-    engine = backend_for(backend, X, numpy_seconds(X.shape[0] * k, X.shape[1]))
+    engine = get_backend(backend, X, numpy_seconds(X.shape[0] * k, X.size // X.shape[0]))
     return CentreSearch(engine, X, CENTRE_RULES[EUCLIDEAN], weights, lambda: None)

@@ -18,7 +18,7 @@ from gpuclust.partition import _methods, _request
 from gpuclust.partition._seeding import TooFewDistinctRowsError
 from gpuclust.partition.leaders import kleaders
 from gpuclust.partition.placing import at_safe_scale
-from gpuclust_kernels import BackendChoice, Rows, workloads
+from gpuclust_kernels import BackendChoice, Rows, get_backend, workloads
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.underflow import magnified
 from gpuclust_kernels.runtime import HostArray
@@ -93,9 +93,9 @@ class MiniBatches:
         self, rows: Rows, leaders: HostArray, weights: HostArray
     ) -> tuple[HostArray, HostArray]:
         table = rows.blocks[0]
-        seconds = numpy_seconds(len(rows) * len(leaders), rows.n_columns)
+        seconds = numpy_seconds(len(rows) * len(leaders), rows.cells_per_row)
         work = partial(workloads.means, table, len(leaders), 1)
-        backend = _methods.backend_for(self.backend, table, seconds, work)
+        backend = get_backend(self.backend, table, seconds, work)
         rows, leaders, exponent = at_safe_scale(rows, leaders)
         assignment = backend.assignment(backend.load_for_centres(rows))
         assignment.assign(leaders)

@@ -17,10 +17,11 @@ from gpuclust.validate import null_references
 from gpuclust.validate.borders import MOST_LINKED_ROWS, Links
 from gpuclust.validate.clusterer import Clusterer, open_clusterer
 from gpuclust.validate.resampling import mean_overlaps
-from gpuclust.validate.scatter import Scatter
+from gpuclust.validate.scatter import scatter_of
 from gpuclust_kernels import BackendChoice, Rows, Source
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.runtime import Array, HostArray, Progress
+from gpuclust_kernels.sparse_rows import with_values
 
 OUTLIER_SHARE = 0.02
 DRAWS_PER_RESAMPLE = 1000
@@ -140,7 +141,7 @@ def choose_k(
 
     Parameters
     ----------
-    X : array_like
+    X : array_like or sparse matrix
         Observations or distances, as for `linkage`. Scale the columns first.
     n_clusters : sequence of int, default 2 to 20
         The candidates. Those that the distinct rows do not allow are left out.
@@ -261,8 +262,11 @@ def candidates(
 
 def euclidean_rows(source: Source) -> HostArray | None:
     """The points between which the metric is Euclidean, up to a square, if there are any."""
-    if not (isinstance(source, Rows) and source.geometry):
+    if not (isinstance(source, Rows) and source.measure.metric.geometry):
         return None
+    if source.is_sparse:
+        X, weights = source.blocks[0], source.measure.values.get("w")
+        return X if weights is None else with_values(X, X.data * np.sqrt(weights)[X.indices])
     X, weights = source.blocks[0], source.column_weights()
     return X if np.ptp(weights) == 0 else (X - X[0]) * np.sqrt(weights)
 
@@ -270,7 +274,7 @@ def euclidean_rows(source: Source) -> HostArray | None:
 def scatter_scores(X: HostArray | None, labels: HostArray) -> tuple[float, float, float]:
     if X is None:
         return np.nan, np.nan, np.nan
-    scatter = Scatter(X, as_grouping(labels))
+    scatter = scatter_of(X, as_grouping(labels))
     return scatter.calinski_harabasz(), scatter.davies_bouldin(), scatter.variance_explained()
 
 

@@ -10,6 +10,7 @@ from typing import Any, Self
 import numpy as np
 
 from gpuclust._core import as_array, described, is_frame
+from gpuclust._core.sparse import as_sparse_rows
 from gpuclust._frames.columns import take_rows
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice, is_function, numpy_seconds, read_source
@@ -25,7 +26,7 @@ from gpuclust_kernels import Backend, BackendChoice, Matrix, Rows, Source, get_b
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.formulas.linkages import LINKAGES, Linkage
 from gpuclust_kernels.formulas.ties import first_largest
-from gpuclust_kernels.runtime import HostArray, to_host
+from gpuclust_kernels.runtime import HostArray, is_sparse, to_host
 
 METHODS = (*LINKAGES, "kleaders")
 WITH_LEADERS = "kleaders", "pam"
@@ -56,7 +57,8 @@ class Clusterer:
             return self
         if isinstance(self.source, Matrix):
             return replace(self, data=condensed_among(self.source, rows))
-        return replace(self, data=take_rows(self.data, rows))
+        data = self.data[rows] if is_sparse(self.data) else take_rows(self.data, rows)
+        return replace(self, data=data)
 
     def sample(self, size: int, random: np.random.Generator) -> HostArray:
         return np.sort(random.choice(len(self), min(size, len(self)), replace=False))
@@ -107,8 +109,8 @@ class Clusterer:
             found = self.leaders(most, random_state=self.seed)
         except TooFewDistinctRowsError as error:
             found = self.leaders(error.n_distinct, random_state=self.seed)
-        yield len(found.leaders), found.labels
-        for k in range(len(found.leaders) - 1, fewest - 1, -1):
+        yield (largest := found.leaders.shape[0]), found.labels
+        for k in range(largest - 1, fewest - 1, -1):
             found = self.leaders(k, init=self.one_leader_fewer(found))
             yield k, found.labels
 
@@ -149,9 +151,12 @@ def open_clusterer(
         cells, width, metric = source.values, 8, "precomputed"
     else:
         if method == "kleaders":  # Refuse the parameters that its leaders cannot honour.
-            choose_rule(metric or "euclidean", False, params, X)
-        cells, width, metric = source.blocks[0], source.n_columns, source.measure
+            choose_rule(metric or "euclidean", False, params)
+        cells, width, metric = source.blocks[0], source.cells_per_row, source.measure
     seconds = len(source) * NUMPY_SECONDS_PER_MERGE + numpy_seconds(len(source) ** 2, width)
     engine = get_backend(backend, cells, n_runs * seconds)
-    data = X if is_frame(X) or isinstance(X, list | tuple) else to_host(as_array(X, "X"))
-    return Clusterer(data, metric, method, engine, int(random.integers(1 << 32)))
+    if is_sparse(X):
+        X = as_sparse_rows(X)
+    elif not (is_frame(X) or isinstance(X, list | tuple)):
+        X = to_host(as_array(X, "X"))
+    return Clusterer(X, metric, method, engine, int(random.integers(1 << 32)))

@@ -7,16 +7,17 @@ correlations, none of which is a group. Distances get their columns from classic
 
 from collections.abc import Callable
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpuclust._core import as_floats
 from gpuclust.distance import pdist
 from gpuclust.validate.clusterer import Clusterer
-from gpuclust.validate.copula import Copula
+from gpuclust.validate.copula import MOST_COLUMNS_TO_ADJUST, Copula
+from gpuclust.validate.sparse_copula import SparseCopula
 from gpuclust_kernels import Rows
-from gpuclust_kernels.runtime import HostArray, Progress
+from gpuclust_kernels.runtime import HostArray, Progress, is_sparse
 
 MOST_ROWS = 800
 """Larger references score no higher and vary no more, so this errs towards no structure."""
@@ -87,14 +88,20 @@ def table_maker(
     clusterer: Clusterer, source: Rows, n_rows: int, random: np.random.Generator
 ) -> Maker:
     measure, metric = source.measure, clusterer.metric
+    copula: Copula | SparseCopula
     if (schema := measure.values["schema_"]) is None:
-        codes = as_floats(clusterer.data, "X")
-        is_nominal = np.zeros(codes.shape[1], bool)
+        codes = clusterer.data if source.is_sparse else as_floats(clusterer.data, "X")
+        if source.is_sparse and codes.shape[1] <= MOST_COLUMNS_TO_ADJUST:
+            codes = codes.toarray()  # Only the sample, and only of so few columns.
+        is_nominal = np.broadcast_to(False, codes.shape[1])
     else:
         (codes,) = schema.encode({"X": clusterer.data})
         is_nominal = np.array([feature.type == "nominal" for feature in schema.features])
         metric = replace(measure, values=measure.values | {"schema_": None, "names_": None})
-    copula = Copula.fit(codes.astype(np.float64), is_nominal)
+    if is_sparse(codes):
+        copula = SparseCopula(codes)
+    else:
+        copula = Copula.fit(codes.astype(np.float64), is_nominal)
     # Some measures are undefined on such rows, so a reference has them only if the table does.
     unseen = [test for test in (is_empty, is_flat) if np.count_nonzero(test(codes)) < 2]
 
@@ -107,11 +114,15 @@ def table_maker(
     return make
 
 
-def is_empty(codes: HostArray) -> HostArray:
+def is_empty(codes: Any) -> HostArray:
+    if is_sparse(codes):
+        return np.diff(codes.indptr) == 0
     return np.count_nonzero(np.nan_to_num(codes), axis=1) == 0
 
 
-def is_flat(codes: HostArray) -> HostArray:
+def is_flat(codes: Any) -> HostArray:
+    if is_sparse(codes):
+        return is_empty(codes)  # The metrics that mind other flat rows take no sparse ones.
     return np.fmin.reduce(codes, axis=1) == np.fmax.reduce(codes, axis=1)
 
 

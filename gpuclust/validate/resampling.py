@@ -35,7 +35,7 @@ def stability(
 
     Parameters
     ----------
-    X : array_like
+    X : array_like or sparse matrix
         Observations or distances, as for `linkage`.
     labels : array_like of shape (n_rows,)
         The clusters to judge. Rows labelled -1, which `cut` gives to outliers, are left out.

@@ -6,15 +6,18 @@ Rows labelled -1 have no cluster, and are left out.
 
 import math
 from itertools import pairwise, product
+from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import as_observations, off_gpu, order_by_label
+from gpuclust._core.sparse import as_sparse_rows
 from gpuclust._frames.columns import as_columns
 from gpuclust._frames.labels import Grouping, as_grouping, require_several_clusters
 from gpuclust.distance import cdist
-from gpuclust_kernels.runtime import HostArray, run_tasks, spans, to_host
+from gpuclust_kernels.runtime import HostArray, is_sparse, run_tasks, spans, to_host
+from gpuclust_kernels.sparse_rows import with_values
 
 CELLS_PER_PART = 1 << 21
 FEW_CLUSTERS = 100
@@ -95,14 +98,14 @@ class Scatter:
         self.spreads = np.add.reduceat(np.sqrt(totals), edges[:-1]) / sizes
 
     def calinski_harabasz(self) -> float:
-        n, k = len(self.grouping.codes), len(self.means)
+        n, k = len(self.grouping.codes), len(self.spreads)
         return quotient(self.between * (n - k), self.within * (k - 1))
 
     def variance_explained(self) -> float:
         return quotient(self.between, self.between + self.within)
 
     def davies_bouldin(self) -> float:
-        worst = np.empty(len(self.means))
+        worst = np.empty(len(self.spreads))
         backend = "numpy" if len(worst) <= FEW_CLUSTERS else "auto"
         for band in spans(len(worst), CELLS_PER_PART // len(worst)):
             apart = cdist(self.means[band], self.means, backend=backend)
@@ -114,10 +117,45 @@ class Scatter:
         return float(worst.mean())
 
 
+class SparseScatter(Scatter):
+    """The means are sparse too."""
+
+    def __init__(self, X: Any, grouping: Grouping) -> None:
+        exponent = math.frexp(np.abs(X.data).max(initial=0))[1]
+        X = with_values(X, np.ldexp(X.data, -exponent, dtype=np.float64))
+        self.grouping, (self.means, squares) = grouping, sparse_means(X, grouping.codes)
+        overall = sparse_means(X, np.zeros_like(grouping.codes))[0]
+        shifts = cdist(self.means, overall, "sqeuclidean", backend="numpy")[:, 0]
+        self.between, self.within = float(grouping.sizes @ shifts), float(squares.sum())
+        self.spreads = np.bincount(grouping.codes, np.sqrt(squares)) / grouping.sizes
+
+
+def sparse_means(X: Any, codes: HostArray) -> tuple[Any, HostArray]:
+    """Each cluster's mean, and each row's squared distance from its own."""
+    owners, sizes = np.arange(len(codes)).repeat(np.diff(X.indptr)), np.bincount(codes)
+    keys = codes[owners].astype(np.int64) * X.shape[1] + X.indices
+    keys, firsts, places, counts = np.unique(keys, True, True, True)
+    clusters, columns = np.divmod(keys, X.shape[1])
+    # Where all members store a column, offsets from one of them stay exact far from the origin.
+    is_full = counts == sizes[clusters]
+    anchors = X.data[firsts] * is_full
+    shifted = X.data - anchors[places]
+    offsets = np.bincount(places, shifted) / sizes[clusters]
+    of_zeros = offsets**2 * ~is_full
+    instead = (shifted - offsets[places]) ** 2 - of_zeros[places]
+    squares = np.bincount(clusters, of_zeros, len(sizes))[codes]
+    squares = np.maximum(squares + np.bincount(owners, instead, len(codes)), 0)
+    return type(X)((anchors + offsets, (clusters, columns)), (len(sizes), X.shape[1])), squares
+
+
+def scatter_of(X: Any, grouping: Grouping) -> Scatter:
+    return (SparseScatter if is_sparse(X) else Scatter)(X, grouping)
+
+
 def read_scatter(X: ArrayLike, labels: ArrayLike) -> Scatter:
-    table = to_host(as_observations(off_gpu(X, "X")))
-    rows, grouping = as_grouping(labels, len(table)).clustered()
-    return Scatter(table if rows is None else table[rows], grouping)
+    table = as_sparse_rows(X) if is_sparse(X) else to_host(as_observations(off_gpu(X, "X")))
+    rows, grouping = as_grouping(labels, table.shape[0]).clustered()
+    return scatter_of(table if rows is None else table[rows], grouping)
 
 
 def quotient(top: float, bottom: float) -> float:

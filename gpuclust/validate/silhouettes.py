@@ -43,7 +43,7 @@ def silhouette_samples(
 
     Parameters
     ----------
-    X : array_like
+    X : array_like or sparse matrix
         Observations or distances, as for `linkage`.
     labels : array_like of shape (n_rows,) or (n_rows, n_clusterings)
         Numbers or text, with at least two clusters. Several cuts of one tree, as `cut` returns
@@ -156,7 +156,11 @@ def find_widths(
     """Each row's silhouette under each grouping, as [grouping, row]."""
     n, loaded = len(source), backend.load(source)
     widths, passes = np.empty((len(groupings), n)), shared_passes(groupings)
-    is_long = isinstance(source, Rows) and source.n_columns >= FEWEST_COLUMNS_TO_MIRROR
+    is_long = (
+        isinstance(source, Rows)
+        and not source.is_sparse
+        and source.n_columns >= FEWEST_COLUMNS_TO_MIRROR
+    )
     for index, (pieces, members) in enumerate(passes):
 
         def report(done: int, total: int, index: int = index) -> None:

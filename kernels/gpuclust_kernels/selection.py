@@ -9,11 +9,12 @@ from functools import cache
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any, Literal
 
+import numpy as np
 from array_api_compat import device
 
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.protocol import Backend
-from gpuclust_kernels.runtime import Result, errors, namespace_of, on_gpu, thread_count
+from gpuclust_kernels.runtime import Result, errors, is_sparse, namespace_of, on_gpu, thread_count
 from gpuclust_kernels.runtime.signals import signals_held
 from gpuclust_kernels.workloads import BEST_CARD, Card, Workload
 
@@ -68,6 +69,8 @@ def get_backend(
 
     Without a `workload`, nothing shows that a GPU would be faster, so host data stays on the CPU.
     """
+    if is_sparse(data):
+        return backend_for_sparse(choice, numpy_seconds)
     if isinstance(choice, Backend):
         return choice
     origin = "backend"
@@ -88,10 +91,23 @@ def get_backend(
     raise ValueError(f"{origin} must be auto, numpy, numba or cupy, but is {choice!r}.")
 
 
+def backend_for_sparse(choice: BackendChoice, numpy_seconds: float) -> Backend:
+    if getattr(choice, "name", choice) == "cupy":
+        raise TypeError('The cupy backend takes no sparse X. Pass backend="numba", or X.toarray().')
+    if choice == "auto" and (os.environ.get("GPUCLUST_BACKEND") or "auto") in ("auto", "cupy"):
+        choice = choice_on_cpu(numpy_seconds)
+    backend = get_backend(choice)
+    return backend if backend.xp is np else ArrayBackend()
+
+
 def automatic_choice(data: Any, numpy_seconds: float, workload: Estimate | None) -> str:
-    global numpy_seconds_spent
     if not gpu_has_failed and (on_gpu(data) or moves_to_gpu(numpy_seconds, workload)):
         return "cupy"
+    return choice_on_cpu(numpy_seconds)
+
+
+def choice_on_cpu(numpy_seconds: float) -> str:
+    global numpy_seconds_spent
     # Small jobs add up: numba starts once NumPy has used the time that starting it takes.
     numpy_seconds_spent += numpy_seconds
     return "numba" if numpy_seconds_spent > NUMBA_START_SECONDS and has_numba() else "numpy"

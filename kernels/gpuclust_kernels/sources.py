@@ -13,7 +13,7 @@ from gpuclust_kernels.formulas.metric import Measure, Parameters
 from gpuclust_kernels.formulas.preparing import UnusableRowError, changes_nothing
 from gpuclust_kernels.formulas.tracing import Kind
 from gpuclust_kernels.runtime import Array, HostArray, Namespace, over_bands
-from gpuclust_kernels.runtime.arrays import dtype_in, host_dtype, namespace_of
+from gpuclust_kernels.runtime.arrays import dtype_in, host_dtype, is_sparse, namespace_of
 
 
 @dataclass(frozen=True, eq=False)
@@ -21,6 +21,7 @@ class Rows:
     """Observations prepared for a measure.
 
     There is a 2-D block for each step of the metric, of `dtype` or of unsigned words as wide.
+    The first may be sparse, as `sparse_rows` describes.
     """
 
     measure: Measure
@@ -35,11 +36,23 @@ class Rows:
         return sum([block.shape[1] for block in self.blocks])
 
     @property
+    def is_sparse(self) -> bool:
+        return is_sparse(self.blocks[0])
+
+    @property
+    def cells_per_row(self) -> int:
+        """How many are stored on average, which is what time and memory go by."""
+        return self.blocks[0].nnz // max(len(self), 1) + 1 if self.is_sparse else self.n_columns
+
+    @property
     def geometry(self) -> str | None:
-        return self.measure.metric.geometry
+        """The metric's, if the rows are dense points."""
+        return None if self.is_sparse else self.measure.metric.geometry
 
     @property
     def kinds(self) -> tuple[Kind, ...]:
+        if self.is_sparse:
+            return tuple(["bits" if b.dtype.kind == "u" else "real" for b in self.blocks])
         real = dtype_in(namespace_of(self.blocks[0]), self.dtype)
         return tuple(["real" if block.dtype == real else "bits" for block in self.blocks])
 
@@ -49,6 +62,8 @@ class Rows:
         return np.full(self.n_columns, weights)
 
     def take(self, which: HostArray | slice) -> Rows:
+        if self.is_sparse:
+            return replace(self, blocks=tuple(block[which] for block in self.blocks))
         if isinstance(which, slice):
             return replace(self, blocks=tuple(block[which, :] for block in self.blocks))
         xp = namespace_of(self.blocks[0])
@@ -86,6 +101,8 @@ def condensed_starts(n_rows: int) -> HostArray:
 
 def prepare_rows(measure: Measure, X: Array) -> Rows:
     """Prepare observations where they lie, a part at a time. Only float32 is not made float64."""
+    if measure.values.get("packed_"):
+        return packed_rows(measure, X)
     xp, dtype, prepare = namespace_of(X), host_dtype(X), measure.metric.prepare
     p = Parameters(**measure.values)
     if prepare is None or changes_nothing(prepare, p):
@@ -115,6 +132,15 @@ def prepare_rows(measure: Measure, X: Array) -> Rows:
     for error in filter(None, over_bands(fill, X) or [fill(slice(0, 0))]):
         raise error
     return Rows(measure, tuple(blocks), dtype)
+
+
+def packed_rows(measure: Measure, X: HostArray) -> Rows:
+    """The blocks of a binary coefficient, for bytes from `np.packbits`. Whole words are a view."""
+    spare = -X.shape[1] % 8
+    words = np.pad(X, ((0, 0), (0, spare))) if spare else X
+    words = np.require(np.ascontiguousarray(words, np.uint8).view(np.uint64), requirements="A")
+    totals = np.bitwise_count(words).sum(axis=1, keepdims=True, dtype=np.float64)
+    return Rows(measure, (words, totals), totals.dtype)
 
 
 def as_block(xp: Namespace, columns: Array, dtype: Any) -> Array:

@@ -63,8 +63,8 @@ class Workload(NamedTuple):
 
 def measuring(rows: Rows, n_pairs: float, result_bytes: float = 0) -> Workload:
     """Both backends measure all these pairs."""
-    size, steps = rows.dtype.itemsize, n_pairs * (rows.n_columns + 8)
-    cpu_seconds = n_pairs * (rows.n_columns + 2) / CPU_STEPS_PER_SECOND
+    size, steps = rows.dtype.itemsize, n_pairs * (rows.cells_per_row + 8)
+    cpu_seconds = n_pairs * (rows.cells_per_row + 2) / CPU_STEPS_PER_SECOND
     bus_bytes = len(rows) * rows.n_columns * size + result_bytes
     return Workload(cpu_seconds, bus_bytes, steps * (size == 4), steps * (size == 8))
 

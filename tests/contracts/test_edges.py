@@ -184,7 +184,7 @@ def test_feature_distances_can_be_clustered_as_they_are():
 
 def test_number_types_from_other_packages_are_read():
     rows = X.astype(ml_dtypes.bfloat16)
-    assert_array_equal(pdist(rows), pdist(rows.astype(float)))
+    assert_array_equal(pdist(rows), pdist(rows.astype(np.float32)))
     with pytest.raises(ValueError, match="float32 or float64"):
         cdist(X, X[:4], out=rows)
 

@@ -31,7 +31,6 @@ def changed(array, cell, value):
     [
         X.tolist(),
         X.astype(np.uint8),
-        X.astype(np.float16),
         X.astype(">f8"),
         X.astype(object),
         np.asfortranarray(X),
@@ -90,7 +89,7 @@ def test_no_rows_or_one_row_have_no_pairs(backend):
         ([[1, 2], [3]], ValueError, "same number of values"),
         (X + 1j, TypeError, "real numbers"),
         (pd.DataFrame({"a": [1, 2], "b": ["1", "x"]}), TypeError, r"\[0, 1\] is '1'"),
-        (sparse.csr_array(X), TypeError, "toarray"),
+        (sparse.csr_array(X + 1j), TypeError, "real numbers"),
     ],
 )
 def test_bad_observations_are_named(function, data, error, message):

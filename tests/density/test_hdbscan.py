@@ -68,6 +68,7 @@ def test_the_clusters_are_those_of_the_definition(backend, rows, size, samples, 
 def test_every_metric(metric):
     rows = np.random.default_rng(1).integers(3, size=(60, 6)) + np.eye(60, 6)
     rows[:, 0] += 3
+    rows = rows[:, :2] / 5 if metric == "haversine" else rows
     W = naive.reachabilities(squareform(pdist(rows, metric, backend="numpy")), 4)
     found = hdbscan(rows, 4, metric=metric, backend="numpy")
     assert_allclose(found.tree[:, 2], linkage(squareform(W, checks=False))[:, 2], atol=1e-14)

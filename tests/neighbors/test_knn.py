@@ -35,6 +35,7 @@ def test_the_neighbours_are_scipys(backend, metric):
 def test_every_metric(backend, metric):
     rows = np.random.default_rng(1).integers(3, size=(300, 6)) + np.eye(300, 6)
     rows[:, 0] += 3
+    rows = rows[:, :2] / 5 if metric == "haversine" else rows
     fitted = fit_metric(rows, metric)
     assert_sorts_cdist(rows, 5, fitted, backend=backend)
 

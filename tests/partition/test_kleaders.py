@@ -276,7 +276,7 @@ def test_progress_rises_to_its_total_and_can_interrupt():
         (column(1, np.nan, 3), {}, ValueError, "row 1, column 0"),
         (sparse.csr_array(column(0, 1, np.inf)), {}, ValueError, "row 2, column 0"),
         (sparse.csr_array(column(1, 0, 2)), {"metric": "cosine"}, ValueError, "Row 1 of X"),
-        (sparse.csr_array(column(1, 2)), {"metric": "cityblock"}, TypeError, "Sparse"),
+        (sparse.csr_array(column(1, 2)), {"metric": "gower"}, TypeError, "sparse"),
         (column(1), {}, ValueError, "n_clusters must be from 1 to 1"),
         (column(1e200, -1e200), {}, ValueError, "overflow"),
         (column(1, 2), {"init": "best"}, ValueError, "init must be"),

@@ -163,7 +163,7 @@ class NumberedLeaders:
     numbering: HostArray
 
     def nearest(self, values: HostArray) -> HostArray:
-        return self.numbering[self.partition.predict(values)]
+        return self.numbering[self.partition._label(values)]
 
 
 @dataclass(frozen=True, eq=False)

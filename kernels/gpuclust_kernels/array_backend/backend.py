@@ -14,7 +14,7 @@ from gpuclust_kernels.array_backend.fuzzy import PlainMemberships
 from gpuclust_kernels.array_backend.leaders import medoids, sums
 from gpuclust_kernels.array_backend.leaders.assignment import PlainAssignment, find_second_nearest
 from gpuclust_kernels.array_backend.leaders.seeding import PlainSeeding
-from gpuclust_kernels.array_backend.tiles import Tiler
+from gpuclust_kernels.array_backend.sparse import tiler_for
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.reachability import reaching
 from gpuclust_kernels.hierarchy import schedules
@@ -74,7 +74,7 @@ class ArrayBackend(Backend):
     def load(self, source: AnySource) -> AnySource:
         if isinstance(source, Matrix):
             return replace(source, values=self.asarray(source.values))
-        if self.xp is np and type(source.blocks[0]) is np.ndarray:
+        if (self.xp is np and type(source.blocks[0]) is np.ndarray) or source.is_sparse:
             return source
         return replace(source, blocks=tuple(map(self.asarray, source.blocks)))
 
@@ -89,18 +89,20 @@ class ArrayBackend(Backend):
         return array[indices] if self.xp is np else self.xp.take(array, indices, axis=0)
 
     def first_copies(self, rows: Rows) -> HostArray | None:
+        if rows.is_sparse:
+            return duplicates.first_sparse_copies(rows.blocks[0])
         return duplicates.first_copies(np, tuple(map(to_host, rows.blocks)))
 
     # Distances
 
     def cdist(self, a: Rows, b: Rows, out: Array, progress: Progress = no_progress) -> None:
-        tiler = Tiler(b)
+        tiler = tiler_for(b, a)
         for band in tiler.bands(len(a)):
             out[band, :] = tiler.distances(a.take(band))
             progress(band.stop, len(a))
 
     def pdist(self, rows: Rows, out: Array, progress: Progress = no_progress) -> None:
-        n, tiler = len(rows), Tiler(rows)
+        n, tiler = len(rows), tiler_for(rows)
         starts = condensed_starts(n).tolist()
         for band in tiler.bands(n - 1):
             distances = tiler.later_distances(band, rows)
@@ -123,8 +125,9 @@ class ArrayBackend(Backend):
     # Neighbours
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
-        tiler = Tiler(targets)
-        bands = spans(len(queries), self.cells_per_band // len(targets))
+        tiler = tiler_for(targets, queries)
+        in_cache = spans(len(queries), self.cells_per_band // len(targets))
+        bands = tiler.bands(len(queries)) if queries.is_sparse else in_cache
         found = (searches.closest(tiler.distances(queries.take(band))) for band in bands)
         heights, partners = searches.gathered(found)
         return self.asarray(heights.astype(queries.dtype)), self.asarray(partners)
@@ -153,6 +156,8 @@ class ArrayBackend(Backend):
         return self.load(rows)
 
     def points(self, rows: Rows, which: HostArray) -> HostArray:
+        if rows.is_sparse:
+            return rows.blocks[0][which]
         return to_host(self.take_rows(rows.blocks[0], self.asarray(which)))
 
     def distances_between(

@@ -13,17 +13,9 @@ def first_copies(
     xp: Any, blocks: tuple[Array, ...], cells_per_part: int = CELLS_PER_PART
 ) -> HostArray | None:
     """Each row's first equal row, or None if all differ. `xp` is NumPy or CuPy."""
-    n = blocks[0].shape[0]
-    hashes = hash_rows(xp, blocks, cells_per_part)
-    ordered = xp.sort(hashes)
-    repeated = to_host(ordered[1:][ordered[1:] == ordered[:-1]])
-    if not len(repeated):
+    if (found := equal_hashes(xp, hash_rows(xp, blocks, cells_per_part))) is None:
         return None
-    hashes = to_host(hashes)
-    suspects = np.flatnonzero(np.isin(hashes, repeated))
-    _, first, group = np.unique(hashes[suspects], return_index=True, return_inverse=True)
-    firsts = np.arange(n)
-    firsts[suspects] = suspects[first[group]]
+    firsts, suspects = found
     for block in blocks:  # Rows that merely share a hash stay apart.
         for span in spans(len(suspects), cells_per_part // max(block.shape[1], 1)):
             rows = suspects[span]
@@ -31,6 +23,34 @@ def first_copies(
             strangers = rows[to_host(differ)]
             firsts[strangers] = strangers
     return firsts
+
+
+def first_sparse_copies(X: Any) -> HostArray | None:
+    words = X.data.astype(np.float64).view(np.uint64) + X.indices.astype(np.uint64)
+    for shift in 32, 29, 32:
+        words ^= words >> np.uint64(shift)
+        words *= X.indices.astype(np.uint64) * np.uint64(2) + np.uint64(0x9E3779B97F4A7C15)
+    running = np.concatenate([np.zeros(1, np.uint64), words.cumsum()])
+    if (found := equal_hashes(np, np.diff(running[X.indptr]))) is None:
+        return None
+    firsts, suspects = found
+    strangers = suspects[np.diff((X[suspects] != X[firsts[suspects]]).indptr) > 0]
+    firsts[strangers] = strangers
+    return firsts
+
+
+def equal_hashes(xp: Any, hashes: Array) -> tuple[HostArray, HostArray] | None:
+    """Each row's first with its hash, and the rows that share one."""
+    ordered = xp.sort(hashes)
+    repeated = to_host(ordered[1:][ordered[1:] == ordered[:-1]])
+    if not len(repeated):
+        return None
+    hashes = to_host(hashes)
+    suspects = np.flatnonzero(np.isin(hashes, repeated))
+    _, first, group = np.unique(hashes[suspects], return_index=True, return_inverse=True)
+    firsts = np.arange(len(hashes))
+    firsts[suspects] = suspects[first[group]]
+    return firsts, suspects
 
 
 def hash_rows(xp: Any, blocks: tuple[Array, ...], cells_per_part: int) -> Array:

@@ -4,7 +4,7 @@ from functools import partial
 
 import numpy as np
 
-from gpuclust_kernels.array_backend.tiles import Tiler
+from gpuclust_kernels.array_backend.sparse import tiler_for
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Array, HostArray, require_memory, run_tasks, spans
 from gpuclust_kernels.sources import Matrix, Source
@@ -33,7 +33,7 @@ def fill_upper_triangle(source: Source, matrix: Array) -> None:
         for row, start in enumerate(source.starts[:-1].tolist()):
             matrix[row, row + 1 :] = source.values[start + row + 1 : start + n]
     else:
-        tiler = Tiler(source)
+        tiler = tiler_for(source)
         for band in tiler.bands(n - 1):
             matrix[band, band.start + 1 :] = tiler.later_distances(band, source)
 

@@ -80,7 +80,7 @@ def cells_to_hold(backend: Backend, clusters: RowClusters, job: Job, cache_bytes
 
 
 def working_bytes(rows: Rows) -> int:
-    copies = COPIES_OF_ROWS * rows.n_columns * rows.dtype.itemsize
+    copies = COPIES_OF_ROWS * rows.cells_per_row * rows.dtype.itemsize
     return len(rows) * (BYTES_PER_ROW + copies + BATCH * BYTES_PER_CELL)
 
 
@@ -213,7 +213,7 @@ class HeldClusters:
         n_slots, counts, last = self.matrix.shape[0], self.members.counts, self.last_searched
         n_free = int(np.count_nonzero(self.holders[:n_slots] == GONE))
         n_earned = min(2 + 2 * self.merges_since_load, n_slots // 2)
-        n_rows = min(max(n_earned, min(n_free, self.members.rows.n_columns)), BATCH)
+        n_rows = min(max(n_earned, min(n_free, self.members.rows.cells_per_row)), BATCH)
         if last == GONE or self.slots[last] == GONE or counts[a] >= n_rows:
             return np.array([a])
         others = others[(others != a) & (counts[others] <= n_rows - counts[a])]

@@ -46,6 +46,6 @@ class ProductBackend(ArrayBackend):
 
 
 def is_plain_euclidean(source: Source) -> TypeGuard[Rows]:
-    if not isinstance(source, Rows):
+    if not isinstance(source, Rows) or source.is_sparse:
         return False
     return source.measure.metric is EUCLIDEAN and "w" not in source.measure.values

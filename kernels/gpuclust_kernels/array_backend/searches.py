@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable
 import numpy as np
 from array_api_compat import device
 
-from gpuclust_kernels.array_backend.tiles import Tiler
+from gpuclust_kernels.array_backend.sparse import tiler_for
 from gpuclust_kernels.formulas.ties import tie_ceilings
 from gpuclust_kernels.hierarchy.merges import GONE, Eligible, Neighbours
 from gpuclust_kernels.protocol import Backend
@@ -16,7 +16,7 @@ from gpuclust_kernels.sources import Rows
 def nearest_rows(
     backend: Backend, rows: Rows, queries: HostArray, eligible: Eligible
 ) -> Neighbours:
-    tiler = Tiler(rows)
+    tiler = tiler_for(rows)
     return search(backend, lambda which: tiler.distances(rows.take(which)), queries, eligible)
 
 

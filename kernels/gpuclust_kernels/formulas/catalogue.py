@@ -6,16 +6,26 @@ from typing import TYPE_CHECKING
 
 from gpuclust_kernels.formulas import binary, distances, fitting, missing, mixed, underflow
 from gpuclust_kernels.formulas.clark import CLARK
+from gpuclust_kernels.formulas.haversine import HAVERSINE
 from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.formulas.tanimoto import TANIMOTO
 
 METRICS = distances.METRICS | {
-    metric.name: metric for metric in (CLARK, *binary.COEFFICIENTS, *mixed.MIXED)
+    metric.name: metric
+    for metric in (
+        distances.SPEARMAN,
+        HAVERSINE,
+        TANIMOTO,
+        CLARK,
+        *binary.COEFFICIENTS,
+        *mixed.MIXED,
+    )
 }
 
 ALIASES = {
     "chebyshev": "ch cheb cheby chebychev",
     "cityblock": "c cb cblock l1 manhattan",
-    "correlation": "co",
+    "correlation": "co pearson",
     "cosine": "cos",
     "dice": "czekanowski",
     "euclidean": "e eu euclid l2",
@@ -60,7 +70,7 @@ GUARDED = {
 
 EUCLIDEAN_WITH_MISSING |= {GUARDED[metric] for metric in EUCLIDEAN_WITH_MISSING}
 
-SIMILARITIES = ["clark", "correlation", "cosine", "hamming"] + [
+SIMILARITIES = ["clark", "correlation", "cosine", "hamming", "spearman", "tanimoto"] + [
     metric.name for metric in (*binary.COEFFICIENTS, *mixed.MIXED)
 ]
 """The metrics that are 1 minus a similarity."""

@@ -1,10 +1,11 @@
 """SciPy's numeric metrics."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
 from gpuclust_kernels.formulas import fitting, preparing
-from gpuclust_kernels.formulas.metric import Metric, Parameters
+from gpuclust_kernels.formulas.metric import Metric, Parameters, no_parameters
 from gpuclust_kernels.runtime import Namespace, Value
 
 Pair = tuple[Value, Value]
@@ -139,6 +140,7 @@ MINKOWSKI = weighted(
 )
 COSINE = angular("cosine", preparing.unit_rows)
 CORRELATION = angular("correlation", preparing.centred_unit_rows)
+SPEARMAN = replace(angular("spearman", preparing.centred_unit_ranks), fit=no_parameters)
 CANBERRA = weighted("canberra", canberra_step, prepare=preparing.summable_columns)
 BRAYCURTIS = weighted("braycurtis", braycurtis_step, braycurtis_finish, n_totals=2)
 HAMMING = weighted("hamming", mismatch_step, share_of_weight, fit=fitting.weights_and_total)

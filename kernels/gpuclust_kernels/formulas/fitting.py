@@ -132,11 +132,16 @@ def covariance_of(xp: Namespace, X: Array) -> HostArray:
     return to_host(deviations.T @ deviations) / (X.shape[0] - 1)
 
 
-def whitening(xp: Namespace, X: Array, VI: Any = None) -> Fitted:
-    """Find a matrix W with W W' = VI, which makes the distance Euclidean between rows times W."""
+def whitening(xp: Namespace, X: Array, VI: Any = None, V: Any = None) -> Fitted:
+    """Find a matrix W with W W' = VI, which makes the distance Euclidean between rows times W.
+
+    The covariance V is scikit-learn's parameter. As there, VI comes first.
+    """
     n_rows, n_features = X.shape
     if VI is not None:
         transform = square_root_of(checked_numbers(VI, "VI", (n_features, n_features)))
+    elif V is not None:
+        transform = inverse_root_of(checked_numbers(V, "V", (n_features, n_features)))
     elif n_rows <= n_features:
         raise ValueError(
             f"mahalanobis needs more rows than features to estimate the covariance, but has "

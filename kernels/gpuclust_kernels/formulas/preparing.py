@@ -23,9 +23,17 @@ class UnusableRowError(ValueError):
         return f"Row {self.row} of {self.name} {self.problem}. Drop the row or use another metric."
 
 
+class EmptyRowError(UnusableRowError):
+    """A row of zeros has no direction."""
+
+
+NO_DIRECTION = "is all zeros, so it has no cosine distance"
+
+
 def refuse_rows(xp: Namespace, unusable: Array, problem: str) -> None:
     if xp.any(unusable):
-        raise UnusableRowError(int(xp.nonzero(unusable)[0][0]), problem)
+        kind = EmptyRowError if problem == NO_DIRECTION else UnusableRowError
+        raise kind(int(xp.nonzero(unusable)[0][0]), problem)
 
 
 def beside(xp: Namespace, values: HostArray, X: Array) -> Array:
@@ -40,6 +48,12 @@ def summable_columns(xp: Namespace, X: Array, p: Parameters) -> Array:
     X = weighted_columns(xp, X, p)
     too_large = xp.any(xp.abs(X) > xp.finfo(X.dtype).max / 2, axis=1)
     refuse_rows(xp, too_large, "has a value so large that adding two overflows")
+    return X
+
+
+def count_rows(xp: Namespace, X: Array, p: Parameters) -> Array:
+    X = weighted_columns(xp, X, p)
+    refuse_rows(xp, xp.any(X < 0, axis=1), "has a negative value, which is no count for tanimoto")
     return X
 
 
@@ -74,7 +88,7 @@ def normalised(xp: Namespace, X: Array, p: Parameters) -> Array:
 
 
 def unit_rows(xp: Namespace, X: Array, p: Parameters) -> Array:
-    X, problem = weighted_columns(xp, X, p), "is all zeros, so it has no cosine distance"
+    X, problem = weighted_columns(xp, X, p), NO_DIRECTION
     if X.dtype != xp.float32 or p.w_ is not None:
         return normalised(xp, within_one(xp, xp.astype(X, xp.float64, copy=False), problem), p)
     X = xp.astype(X, xp.float64)  # This has room for the square of any float32.
@@ -82,6 +96,20 @@ def unit_rows(xp: Namespace, X: Array, p: Parameters) -> Array:
     refuse_rows(xp, lengths == 0, problem)
     X *= 1 / lengths[:, None]
     return X
+
+
+def centred_unit_ranks(xp: Namespace, X: Array, p: Parameters) -> Array:
+    """Tied cells share the mean of their ranks."""
+    order = xp.argsort(X, axis=1, stable=False)
+    ordered = xp.take_along_axis(X, order, axis=1)
+    is_first = xp.ones(X.shape, dtype=xp.bool, device=device(X))
+    is_first[:, 1:] = ordered[:, 1:] != ordered[:, :-1]
+    is_first = xp.reshape(is_first, (-1,))
+    edges = xp.concat([xp.nonzero(is_first)[0], beside(xp, np.array([is_first.shape[0]]), X)])
+    runs = xp.cumulative_sum(xp.astype(is_first, xp.int64)) - 1
+    doubled = xp.reshape(xp.take(edges[:-1] + edges[1:], runs), X.shape)
+    ranks = xp.take_along_axis(doubled, xp.argsort(order, axis=1, stable=False), axis=1)
+    return centred_unit_rows(xp, ranks, p)
 
 
 def centred_unit_rows(xp: Namespace, X: Array, p: Parameters) -> Array:

@@ -1,6 +1,8 @@
 """The numba backend's overrides of the reference."""
 
 import math
+from functools import partial
+from typing import Any
 
 from numba.extending import register_jitable
 
@@ -11,7 +13,7 @@ from gpuclust_kernels.hierarchy import union_find
 from gpuclust_kernels.hierarchy.cores import Density
 from gpuclust_kernels.hierarchy.merges import Job, Merges
 from gpuclust_kernels.hierarchy.pooling import RowClusters, pooling_of
-from gpuclust_kernels.numba_backend import pairwise
+from gpuclust_kernels.numba_backend import chords, pairwise, sparse_centroids
 from gpuclust_kernels.numba_backend.compiling import OPTIONS
 from gpuclust_kernels.numba_backend.fuzzy import PanelMemberships
 from gpuclust_kernels.numba_backend.host_loops import compiled_loop
@@ -23,6 +25,8 @@ from gpuclust_kernels.numba_backend.pooled import passes
 from gpuclust_kernels.numba_backend.pooled.nearest import nearest_clusters
 from gpuclust_kernels.numba_backend.rowwise import greedy, nn_chain, prim
 from gpuclust_kernels.numba_backend.rowwise.store import RowStore
+from gpuclust_kernels.numba_backend.sparse import neighbours as sparse_neighbours
+from gpuclust_kernels.numba_backend.sparse import pairwise as sparse_pairwise
 from gpuclust_kernels.numba_backend.spatial import hierarchy as spatial
 from gpuclust_kernels.numba_backend.spatial import reachability
 from gpuclust_kernels.partitions import Assignment, Grids, Groups, Moves, SecondNearest, Seeding
@@ -35,6 +39,10 @@ register_jitable(**OPTIONS)(union_find.find_root)
 
 def sets_of(queries: Rows | None, targets: Rows) -> list[Rows]:
     return [targets] if queries is None else [targets, queries]
+
+
+def pairwise_for(rows: Rows) -> Any:
+    return sparse_pairwise if rows.is_sparse else pairwise
 
 
 class NumbaBackend(ArrayBackend):
@@ -53,23 +61,26 @@ class NumbaBackend(ArrayBackend):
         return compiled_loop(loop)
 
     def cdist(self, a: Rows, b: Rows, out: Array, progress: Progress = no_progress) -> None:
-        pairwise.cdist(a, b, out, progress)
+        pairwise_for(a).cdist(a, b, out, progress)
 
     def pdist(self, rows: Rows, out: Array, progress: Progress = no_progress) -> None:
-        pairwise.pdist(rows, out, progress)
+        pairwise_for(rows).pdist(rows, out, progress)
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
-        return pairwise.nearest(queries, targets)
+        found = pairwise_for(queries).second_nearest(queries, targets, pairwise.NO_LABELS, 1.0)
+        return found.other.astype(queries.dtype, copy=False), found.labels
 
     def k_nearest(
         self, queries: Rows | None, targets: Rows, k: int, progress: Progress
     ) -> tuple[HostArray, HostArray]:
+        if targets.is_sparse:
+            return sparse_neighbours.k_nearest(queries, targets, k, progress)
         if not routes.is_worth_lists(k, len(targets), targets.n_columns):
             return super().k_nearest(queries, targets, k, progress)
         return nearest.k_nearest(sets_of(queries, targets), k, progress)
 
     def kth_distances(self, rows: Rows, k: int, progress: Progress) -> HostArray:
-        return selecting.kth_distances(rows, k, progress)
+        return (sparse_neighbours if rows.is_sparse else selecting).kth_distances(rows, k, progress)
 
     def pairs_within(
         self,
@@ -79,7 +90,10 @@ class NumbaBackend(ArrayBackend):
         keep: KeepPairs,
         progress: Progress,
     ) -> None:
-        close_pairs.pairs_within(sets_of(queries, targets), threshold, keep, progress)
+        if targets.is_sparse:
+            sparse_neighbours.pairs_within(queries, targets, threshold, keep, progress)
+        else:
+            close_pairs.pairs_within(sets_of(queries, targets), threshold, keep, progress)
 
     def move_rows(
         self, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
@@ -89,18 +103,24 @@ class NumbaBackend(ArrayBackend):
     def second_nearest(
         self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray
     ) -> SecondNearest:
-        return pairwise.second_nearest(rows, leaders, labels, factors)
+        return pairwise_for(rows).second_nearest(rows, leaders, labels, factors)
 
     def capped_sums(self, source: Source, candidates: HostArray, groups: Groups) -> HostArray:
         if isinstance(source, Rows):
-            return medoids.capped_sums(source, candidates, groups)
+            return (sparse_pairwise if source.is_sparse else medoids).capped_sums(
+                source, candidates, groups
+            )
         return super().capped_sums(source, candidates, groups)
 
     def assignment(self, rows: Rows) -> Assignment:
-        is_plain = rows.measure.metric is EUCLIDEAN and not rows.measure.names
+        is_plain = (
+            rows.measure.metric is EUCLIDEAN and not rows.measure.names and not rows.is_sparse
+        )
         return BoundedAssignment(self, rows) if is_plain else super().assignment(rows)
 
     def seeding(self, source: Source, weights: HostArray, squared: bool) -> Seeding:
+        if isinstance(source, Rows) and source.is_sparse:
+            return sparse_pairwise.IndexedSeeding(self, source, weights, squared)
         if squared and isinstance(source, Rows):
             return PrunedSeeding(self, source, weights)
         return super().seeding(source, weights, squared)
@@ -109,11 +129,16 @@ class NumbaBackend(ArrayBackend):
         return PanelMemberships(X, weights, k)
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
+        if chords.is_on_sphere(source):
+            return chords.span_by_chords(partial(self.spanning_tree, job=job), source)
         if isinstance(source, Rows) and source.geometry and self.prefers_kdtree(source, job):
             return spatial.spanning_tree(source, job, self.compiled)
         return prim.spanning_tree(source, job)
 
     def reachability_tree(self, rows: Rows, job: Job, density: Density) -> Merges:
+        if chords.is_on_sphere(rows) and density.alpha == 1:
+            span = partial(self.reachability_tree, job=job, density=density)
+            return chords.span_by_chords(span, rows)
         if rows.geometry and self.prefers_kdtree(rows, job):
             return reachability.reachability_tree(rows, job, density, self.compiled)
         return super().reachability_tree(rows, job, density)
@@ -122,10 +147,11 @@ class NumbaBackend(ArrayBackend):
         has_form = job.linkage.has_form_under(source.geometry)
         if isinstance(source, Rows) and has_form and self.prefers_kdtree(source, job):
             return spatial.agglomerate(source, job)
-        is_large = isinstance(source, Rows) and len(source) >= self.fewest_rows_for_passes
-        if is_large and pooling_of(job.linkage):
-            assert isinstance(source, Rows)
-            return self.agglomerate_in_passes(source, job, self)
+        if isinstance(source, Rows) and len(source) >= self.fewest_rows_for_passes:
+            if not source.is_sparse and pooling_of(job.linkage):
+                return self.agglomerate_in_passes(source, job, self)
+            if source.is_sparse and sparse_centroids.suits(source, job):
+                return sparse_centroids.agglomerate(source, job)
         schedule = nn_chain.merge_along_chains if job.linkage.reducible else greedy.merge_greedily
         return schedule(RowStore(source, job))
 

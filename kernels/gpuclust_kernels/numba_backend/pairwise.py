@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust_kernels.numba_backend.compiling import inlined, kernel
-from gpuclust_kernels.numba_backend.lanes import at, lane_count, load, store, times
+from gpuclust_kernels.numba_backend.lanes import Pointer, at, lane_count, load, store, times
 from gpuclust_kernels.numba_backend.ordering import first_least
 from gpuclust_kernels.numba_backend.tiles import (
     TILE_ROWS,
@@ -160,11 +160,6 @@ def fill_condensed(
     return finite
 
 
-def nearest(queries: Rows, targets: Rows) -> tuple[HostArray, HostArray]:
-    _, distances, indices = second_nearest(queries, targets, NO_LABELS, 1.0)
-    return distances.astype(queries.dtype, copy=False), indices
-
-
 def second_nearest(
     rows: Rows, targets: Rows, labels: HostArray, factors: HostArray | float
 ) -> SecondNearest:
@@ -196,19 +191,30 @@ def find_nearest(
     least: HostArray,
     indices: HostArray,
 ) -> bool:
-    """If there are `labels`, leave out each row's own target, and scale the other distances."""
     (n, d), (step, stride) = cells.shape, scratch.shape
     for first in range(0, n, step):
         count, x = min(step, n - first), at(cells, first * d)
         if not measure_tile(metric, x, count, at(panels, 0), k, at(scratch, 0), stride):
             return False
-        for i in range(count if len(labels) else 0):
-            own[first + i] = scratch[i, labels[first + i]]
-            scratch[i, labels[first + i]] = np.inf
         for i in range(count):
-            distances = at(scratch, i * stride)
-            for j in range(0, stride if len(labels) else 0, lane_count(scales)):
-                store(distances, j, times(load(distances, j), load(scales, j)))
-            indices[first + i] = best = first_least(distances, stride)
-            least[first + i] = distances[best]
+            pick_nearest(at(scratch, i * stride), first + i, labels, scales, own, least, indices)
     return True
+
+
+@inlined
+def pick_nearest(
+    distances: Pointer,
+    row: int,
+    labels: HostArray,
+    scales: HostArray,
+    own: HostArray,
+    least: HostArray,
+    indices: HostArray,
+) -> None:
+    """If there are `labels`, leave out the row's own target, and scale the other distances."""
+    if len(labels):
+        own[row], distances[labels[row]] = distances[labels[row]], np.inf
+        for j in range(0, len(scales), lane_count(scales)):
+            store(distances, j, times(load(distances, j), load(scales, j)))
+    indices[row] = best = first_least(distances, len(scales))
+    least[row] = distances[best]

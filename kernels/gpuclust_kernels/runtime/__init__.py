@@ -11,7 +11,14 @@ from gpuclust_kernels.runtime.aliases import (
     half_of,
     no_progress,
 )
-from gpuclust_kernels.runtime.arrays import host_dtype, namespace_of, on_gpu, spans, to_host
+from gpuclust_kernels.runtime.arrays import (
+    host_dtype,
+    is_sparse,
+    namespace_of,
+    on_gpu,
+    spans,
+    to_host,
+)
 from gpuclust_kernels.runtime.bands import over_bands
 from gpuclust_kernels.runtime.errors import NonFiniteDistanceError
 from gpuclust_kernels.runtime.memory import free_host_memory, require_memory

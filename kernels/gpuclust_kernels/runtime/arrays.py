@@ -15,8 +15,12 @@ def on_gpu(array: Any) -> bool:
     return array.__dlpack_device__()[0] in DLPACK_CUDA_DEVICES
 
 
+def is_sparse(array: Any) -> bool:
+    return hasattr(type(array), "tocsr")
+
+
 def namespace_of(array: Array) -> Namespace:
-    if isinstance(array, np.ndarray):
+    if isinstance(array, np.ndarray) or is_sparse(array):
         return np
     from array_api_compat import array_namespace
 

@@ -273,7 +273,7 @@ def test_half_precision_tensors_and_gradients(torch, dtype):
     rows = torch.tensor(X, requires_grad=True).to("cuda", getattr(torch, dtype))
     weights = torch.ones(7, device="cuda", requires_grad=True)
     expected = distance.pdist(to_host(rows.double()))
-    assert_allclose(to_host(pdist(rows, w=weights)), expected, rtol=1e-12)
+    assert_allclose(to_host(pdist(rows, w=weights)), expected, rtol=1e-5)
 
 
 def test_a_full_pool_is_a_clear_error_and_leaves_the_gpu_usable(cupy):

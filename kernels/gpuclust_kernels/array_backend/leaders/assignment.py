@@ -13,7 +13,7 @@ from gpuclust_kernels.sources import Rows
 
 def as_rows(backend: Backend, like: Rows, points: HostArray) -> Rows:
     """Load points that are already in the form of the prepared rows."""
-    return Rows(like.measure, (backend.asarray(points),), like.dtype)
+    return Rows(like.measure, (points if like.is_sparse else backend.asarray(points),), like.dtype)
 
 
 class PlainAssignment:

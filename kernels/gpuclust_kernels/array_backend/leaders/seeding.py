@@ -24,12 +24,15 @@ class PlainSeeding:
     def savings(self, candidates: HostArray) -> HostArray:
         xp = self.backend.xp
         self.candidates = candidates
-        self.distances = self.backend.distances_between(self.source, None, candidates)
+        self.distances = self.distances_to(candidates)
         totals = (
             xp.sum(self.weights * saving(xp, self.costs, self.costs_under(choice)))
             for choice in range(len(candidates))
         )
         return np.array([float(total) for total in totals])
+
+    def distances_to(self, candidates: HostArray) -> Array:
+        return self.backend.distances_between(self.source, None, candidates)
 
     def costs_under(self, choice: int) -> HostArray:
         xp = self.backend.xp

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpuclust_kernels.formulas.catalogue import GUARDED
 from gpuclust_kernels.formulas.distances import CHEBYSHEV, CITYBLOCK, MINKOWSKI
+from gpuclust_kernels.formulas.haversine import HAVERSINE
 from gpuclust_kernels.numba_backend.neighbours.kdtree import leaf_size_for
 from gpuclust_kernels.numba_backend.neighbours.rounding import diameter_of
 from gpuclust_kernels.runtime import HostArray
@@ -60,7 +61,8 @@ def sketch_of(sets: Sequence[Rows]) -> Sketch | None:
     """The rows themselves, unless the metric or the range of the values allows no bound."""
     rows, reach = sets[0], geometric_reach(sets[0])
     metric, values = rows.measure.metric, rows.measure.values
-    power = {CITYBLOCK: 1.0, CHEBYSHEV: math.inf, MINKOWSKI: values.get("p")}.get(metric)
+    powers = {CITYBLOCK: 1.0, CHEBYSHEV: math.inf, MINKOWSKI: values.get("p"), HAVERSINE: 2.0}
+    power = powers.get(metric)  # No chord is longer than its arc.
     with np.errstate(over="ignore", under="ignore"):
         if rows.geometry is not None:
             weights = rows.column_weights()

@@ -42,10 +42,10 @@ class Filler(Protocol):
 class RowFiller:
     def __init__(self, source: Source, job: Job) -> None:
         self.reader, self.rule = new_reader(source), (job.linkage.squared, mobilities_of(job))
-        self.targets = self.reader.targets
+        self.source, self.targets = source, self.reader.targets
 
     def aim_at(self, targets: HostArray) -> None:
-        self.reader, self.targets = narrowed(self.reader, targets), targets
+        self.reader, self.targets = narrowed(self.reader, self.source, targets), targets
 
     def fill(self, batch: HostArray, pool: HostArray, slots: HostArray, columns: HostArray) -> None:
         reader = self.reader

@@ -51,7 +51,7 @@ def spanning_tree(source: Source, job: Job) -> Merges:
             return edges
         if 16 * (n - done) < 15 * len(reader.targets):
             outside = frontier.keys != JOINED
-            reader = narrowed(reader, reader.targets[outside])
+            reader = narrowed(reader, source, reader.targets[outside])
             frontier = Frontier(*(values[outside] for values in frontier))
 
 

@@ -4,9 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpuclust_kernels.numba_backend.compiling import helper
+from gpuclust_kernels.numba_backend.compiling import by_class, helper
 from gpuclust_kernels.numba_backend.lanes import at, prefetch
 from gpuclust_kernels.numba_backend.pairwise import PANEL_BYTES
+from gpuclust_kernels.numba_backend.sparse.index import InvertedIndex, index_of, measure_queries
 from gpuclust_kernels.numba_backend.tiles import (
     CompiledMetric,
     cells_of,
@@ -25,7 +26,7 @@ MATRIX_STEP = 4096 + 16
 """Rows that lie a power of two apart would evict each other from the cache."""
 
 
-class Reader(NamedTuple):
+class TileReader(NamedTuple):
     """Distances to the ascending `targets`: by `metric` if there is one, else from a matrix."""
 
     targets: HostArray
@@ -36,19 +37,35 @@ class Reader(NamedTuple):
     starts: HostArray
 
 
+class IndexReader(NamedTuple):
+    """The same for sparse rows. `cells` has no columns, as for a matrix."""
+
+    targets: HostArray
+    cells: HostArray
+    inverted: InvertedIndex
+
+
+Reader = TileReader | IndexReader
+
+
 def new_reader(source: Source) -> Reader:
     targets, dtype = np.arange(len(source)), source.dtype
+    no_cells = np.empty((len(source), 0), dtype)
+    if isinstance(source, Rows) and source.is_sparse:
+        return IndexReader(targets, no_cells, index_of(source, source))
     if isinstance(source, Rows):
         cells, panels = cells_of(source), empty_panels(len(source), source.n_columns, dtype)
         pack(cells, targets, panels)
-        return Reader(targets, compiled_metric(source), cells, panels, cells[0], targets)
-    no_cells = np.empty((len(source), 0), dtype)
+        return TileReader(targets, compiled_metric(source), cells, panels, cells[0], targets)
     unused = CompiledMetric(0, no_cells, targets), read_only(no_cells), np.empty((0, 0, 0), dtype)
-    return Reader(targets, *unused, read_only(source.values), source.starts)
+    return TileReader(targets, *unused, read_only(source.values), source.starts)
 
 
-def narrowed(reader: Reader, targets: HostArray) -> Reader:
+def narrowed(reader: Reader, source: Source, targets: HostArray) -> Reader:
     """Aim at other targets. The old reader's panels are reused."""
+    if isinstance(reader, IndexReader):
+        assert isinstance(source, Rows)
+        return IndexReader(targets, reader.cells, index_of(source, source.take(targets)))
     if reader.metric.address:
         pack(reader.cells, targets, reader.panels)
     return reader._replace(targets=targets)
@@ -61,12 +78,28 @@ def new_scratch(reader: Reader, n_queries: int) -> HostArray:
     return np.empty((n_queries - n_queries * d // -step, step), reader.cells.dtype)
 
 
-@helper
+@by_class
 def read(reader: Reader, queries: HostArray, first: int, last: int, out: HostArray) -> bool:
     """Write `out[q, j]` for targets `first + j`, from a vector's start. False if not finite.
 
     A query's distance to itself comes out as any finite number.
     """
+    raise NotImplementedError
+
+
+@read.register(IndexReader)
+@helper
+def read_index(
+    reader: IndexReader, queries: HostArray, first: int, last: int, out: HostArray
+) -> bool:
+    return measure_queries(reader.inverted, queries, first, last, out)
+
+
+@read.register(TileReader)
+@helper
+def read_tiles(
+    reader: TileReader, queries: HostArray, first: int, last: int, out: HostArray
+) -> bool:
     targets, count, stride = at(reader.targets, first), last - first, out.shape[1]
     if reader.metric.address:
         d = reader.cells.shape[1]

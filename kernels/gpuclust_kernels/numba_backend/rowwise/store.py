@@ -47,10 +47,12 @@ def count_slots(source: Source | RowClusters, job: Job, batch_size: int) -> int:
         return n
     fixed = 400 * n + TEMPORARY_ROWS * row_bytes
     if isinstance(source, Rows):
-        fixed += 2 * n * source.n_columns * source.dtype.itemsize
+        fixed += 2 * n * source.cells_per_row * source.dtype.itemsize
     elif isinstance(source, RowClusters):  # Their members, a sorted copy, and a batch's blocks.
         rows = source.rows
-        fixed += len(rows) * (120 + rows.n_columns * rows.dtype.itemsize) + batch_size * row_bytes
+        fixed += (
+            len(rows) * (120 + rows.cells_per_row * rows.dtype.itemsize) + batch_size * row_bytes
+        )
     fewest = min(n, batch_size + 8)
     job.require_memory(fixed + fewest * row_bytes)
     usual = max(USUAL_BYTES, USUAL_SLOTS * row_bytes)

@@ -1,0 +1,1 @@
+"""Sparse rows: an inverted index fills their tiles of distances."""

@@ -110,3 +110,11 @@ def require_several_clusters(grouping: Grouping, score: str) -> None:
         raise ValueError(
             f"{score} compares clusters, but all rows have the same label, or -1 for no cluster."
         )
+
+
+def numbering_by_size(labels: HostArray, k: int) -> HostArray:
+    """Each cluster's new label, or -1 if it has no rows."""
+    present, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
+    numbering = np.full(k, -1)
+    numbering[present] = np.argsort(np.lexsort([firsts, -sizes]))
+    return numbering

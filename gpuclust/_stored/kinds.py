@@ -12,7 +12,7 @@ from gpuclust_kernels import Backend
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.formulas.metric import Metric
 
-VERSION = 2
+VERSION = 3
 """Goes up whenever the fields of a kind change. tests/stored/test_format.py notices."""
 
 Fields = dict[str, Any]
@@ -201,4 +201,10 @@ def upgraded(kind: str, version: int, fields: Fields) -> Fields:
     if version < 2 and kind == "KLeaders" and "labels_" in fields:  # What partial_fit goes on from.
         weights = np.bincount(fields["labels_"], minlength=fields["_n_features_out"]).astype(float)
         return fields | {"_weights": weights, "_cost": fields["inertia_"], "n_steps_": 0}
+    if version < 3 and kind == "Options":
+        return fields | {"transpose": False}
+    if version < 3 and kind == "Analysis":
+        tried = {"candidate_rows": np.empty(0, int), "candidate_labels": np.empty((0, 0), np.int8)}
+        flags = {"is_embedding": False, "is_transposed": False}
+        return fields | tried | flags | {"known_groups": {}, "links_cut": {}}
     return fields

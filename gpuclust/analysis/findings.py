@@ -1,12 +1,14 @@
 """What an analysis finds, as plain data: the steps write it, and the reports read it."""
 
+from abc import abstractmethod
+from collections.abc import Hashable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
 
 from gpuclust._stored.marking import stored
-from gpuclust.validate import Candidate, Profile
+from gpuclust.validate import Candidate, CrossTable, Profile
 from gpuclust_kernels.runtime import HostArray
 
 STEPS = (
@@ -96,6 +98,20 @@ class RowFindings(Findings):
     coordinates: HostArray
     map_shares: tuple[float, float]
     command: str
+    known_groups: dict[str, CrossTable]
+    candidate_rows: HostArray
+    candidate_labels: HostArray
+    links_cut: dict[str, list[float]]
+    is_embedding: bool
+    is_transposed: bool
+
+    @abstractmethod
+    def amounts(self, position: int) -> HostArray:
+        """One of `columns` in the table's units, with filled gaps. NaN unless it holds amounts."""
+
+    @abstractmethod
+    def categories(self, position: int) -> tuple[Hashable, ...]:
+        """What the rising codes of one of `columns` stand for, if they have no order."""
 
     @property
     def n_rows(self) -> int:

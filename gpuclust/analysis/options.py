@@ -52,6 +52,7 @@ class Options:
     in_shell: bool = False
     verbatim: bool = False
     beta: float | None = None
+    transpose: bool = False
 
     def flag(self, name: str, value: Any = None) -> str:
         """Spell an option for a message, in the way that this user would type it."""
@@ -69,7 +70,7 @@ class Options:
             if getattr(self, name) is not None:
                 tidy[name] = as_count(getattr(self, name), name, lowest=lowest)
         tidy["random_state"] = as_count(self.random_state, "random_state", lowest=0)
-        for name in "centre_rows", "verbatim":
+        for name in "centre_rows", "verbatim", "transpose":
             tidy[name] = read_switch(getattr(self, name), name)
         if self.refine is not None:
             tidy["refine"] = read_switch(self.refine, "refine")
@@ -89,6 +90,8 @@ class Options:
             tidy["weights"] = {name: as_weight(name, given[name]) for name in given}
         if self.metric not in (None, "precomputed"):
             tidy["metric"] = get_metric(str(self.metric)).name
+        if self.transpose and self.metric == "precomputed":
+            raise ValueError(f"{self.flag('transpose')} does not apply to given distances.")
         if self.beta is not None:
             if self.method != "flexible":
                 raise ValueError(f"{self.flag('beta')} needs {self.flag('method', 'flexible')}.")

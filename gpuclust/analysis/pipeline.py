@@ -13,13 +13,14 @@ from gpuclust.analysis.input import matrices
 from gpuclust.analysis.input.columns import Roles, choose_columns
 from gpuclust.analysis.input.naming import row_names
 from gpuclust.analysis.input.sheets import Sheet, open_table, read_sheet, refuse_headings
-from gpuclust.analysis.model import deciding, explaining
+from gpuclust.analysis.model import deciding, describing, explaining
 from gpuclust.analysis.model.checking import Checks
 from gpuclust.analysis.model.classifying import fit_classifier
 from gpuclust.analysis.model.clustering import build_hierarchy, find_clusters, plan_procedure
 from gpuclust.analysis.model.given import prepare_distances
 from gpuclust.analysis.model.mapping import draw_map
 from gpuclust.analysis.model.preparing import Prepared, prepare_rows
+from gpuclust.analysis.model.transposing import transposed
 from gpuclust.analysis.options import Options
 from gpuclust.analysis.result import Analysis
 from gpuclust.tables import Table
@@ -39,6 +40,7 @@ def analyze(
     types: Mapping[Hashable, Any] | None = None,
     missing_values: Sequence[float] = (),
     verbatim: bool = False,
+    transpose: bool = False,
     select: str | int | None = None,
     gaps: str | None = None,
     centre_rows: bool = False,
@@ -78,6 +80,8 @@ def analyze(
     verbatim : bool, default False
         Keep such far codes as numbers, spellings such as "Yes" and "yes" apart, and first rows
         that read like a survey's questions.
+    transpose : bool, default False
+        Cluster the columns instead, after choosing and scaling them.
     select : {"variation", "hellwig"} or int, optional
         Keep the columns that vary enough, that Hellwig's parametric method picks, or so many
         representatives of correlated groups.
@@ -125,7 +129,9 @@ def run_analysis(
     refuse_headings(sheet, options, is_file=isinstance(table, Table))
     if sheet.n_rows < 2:
         raise ValueError(f"The table has {counted(sheet.n_rows, 'row')}, too few to cluster.")
-    log = Log(notes=list(sheet.notes))
+    log, asked, given = Log(notes=list(sheet.notes)), options, sheet
+    if options.transpose:
+        sheet, options = transposed(sheet, options, log)
     if options.metric == "precomputed":
         prepared = prepare_distances(sheet, options, log)
     else:
@@ -141,10 +147,10 @@ def run_analysis(
             f"to compare. Try {options.flag('gaps', 'nearest')}, or another metric."
         ) from None
     if not isinstance(table, Table):
-        return analysis
-    command = analysis.command
+        return replace(analysis, command=asked.as_call())
+    command = asked.as_call()
     if reading is not None:
-        command = with_names(options, sheet).as_command(str(table.path), reading)
+        command = with_names(asked, given).as_command(str(table.path), reading)
     return replace(analysis, source=table.path.name, command=command)
 
 
@@ -186,8 +192,7 @@ def study(
     k = deciding.choose_count(survey, len(procedure), options, log)
     if survey and survey.suggestion.has_structure and prepared.metric_name == "precomputed":
         log.notes.append("Distances hide their columns, so skew or steps may pass for groups.")
-    if options.method is None:
-        checks, _ = deciding.choose_method(checks, survey, k, log)
+    checks, tried = deciding.choose_method(checks, survey, k, options, log)
     procedure, hierarchy = checks.procedure, checks.hierarchy
     clusters = find_clusters(procedure, hierarchy, k, prepared.first_copies, options, log, progress)
     labels, placed = clusters.labels, clusters.labels >= 0
@@ -195,7 +200,7 @@ def study(
     clustered = prepared if placed.all() else prepared.among(placed)
     if n_noise := len(labels) - len(clustered.rows):
         log.chose("units", f"No cluster for {counted(n_noise, 'row')}", "HDBSCAN calls them noise")
-    profile = explaining.profile_of(sheet, clustered, labels[placed], options)
+    profile = describing.profile_of(sheet, clustered, labels[placed], options)
     uses = explaining.column_uses(clustered, profile, log)
     explaining.warn_of_repeats(clustered, uses, labels[placed], options, log)
     explaining.warn_of_weaknesses(clustered, uses, profile.sizes, stability, options, log)
@@ -236,6 +241,12 @@ def study(
         coordinates=in_table_order(coordinates),
         map_shares=(float(map_shares[0]), float(map_shares[1])),
         source="",
-        command=options.as_call(),
+        command="",
+        known_groups=describing.known_groups(sheet, clustered, labels[placed], options),
+        candidate_rows=prepared.rows[tried.rows],
+        candidate_labels=tried.labels,
+        links_cut=tried.links_cut,
+        is_embedding=describing.is_embedding(sheet, prepared),
+        is_transposed=options.transpose,
         _classifier=fit_classifier(sheet, prepared, procedure, clusters, options),
     )

@@ -1,8 +1,13 @@
 """The results of analyses: their findings, with the means to show them and to label new rows."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass
+from itertools import product
 from os import PathLike
-from typing import Any
+from pathlib import Path
+from typing import Any, cast
+
+import numpy as np
 
 from gpuclust._core import on_callers_device
 from gpuclust._stored.marking import stored
@@ -72,12 +77,32 @@ class Analysis(RowFindings):
         The name of the file, or "" for a table in memory.
     command
         The shell command that reproduces this, or the Python call if there was no file.
+    known_groups
+        For each column in `describe` that holds groups, its cross table with the clusters.
+    candidate_rows, candidate_labels
+        The rows on which other numbers of clusters were tried, and their labels for 2, 3, ...
+    links_cut
+        For each method that competed, the best first, the share of close neighbours that it parts
+        with 2, 3, ... clusters.
+    is_embedding, is_transposed
+        Whether typical rows describe the clusters, and whether the table's columns are the rows.
     """
 
     _classifier: RowClassifier | DistanceClassifier
 
     def __repr__(self) -> str:
         return summary.as_text(self)
+
+    def amounts(self, position: int) -> HostArray:
+        fit = cast(RowClassifier, self._classifier)
+        factor, centre = fit.transform.factors[position], fit.transform.centres[position]
+        is_lost = self.columns[position].type != "numeric" or fit.transform.centred[position]
+        return self.values[:, position] / (np.nan if is_lost or not factor else factor) + centre
+
+    def categories(self, position: int) -> tuple[Hashable, ...]:
+        fit = cast(RowClassifier, self._classifier)
+        variable = fit.variables[position]
+        return () if variable.type == "ordinal" else variable.feature.labels
 
     def to_dict(self) -> dict[str, Any]:
         """Give the findings as `--json` prints them, with None for what is not known."""
@@ -88,8 +113,19 @@ class Analysis(RowFindings):
         """Give each row of a frame, an array or a file its cluster, or -1 if it lacks too much."""
         return self._classifier.predict(table)
 
+    def save_figures(self, folder: str | PathLike[str]) -> list[Path]:
+        """Write the report's figures as PNG and SVG files into a folder, and list them."""
+        from gpuclust.analysis.report.figures import all_plates
+
+        Path(folder).mkdir(exist_ok=True)
+        plates = product(all_plates(self), ("png", "svg"))
+        files = {Path(folder, f"{plate.name}.{suffix}"): plate for plate, suffix in plates}
+        for path, plate in files.items():
+            plate.save(path)
+        return list(files)
+
     def to_html(self, path: str | PathLike[str]) -> None:
-        """Write the report: one page that needs no network and no scripts."""
+        """Write the report: one page that needs no network."""
         from gpuclust.analysis.report.page import render
         from gpuclust.tables import replacing
 

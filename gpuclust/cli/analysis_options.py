@@ -45,6 +45,7 @@ def add_preparing_options(parser: argparse.ArgumentParser) -> None:
 
 def add_clustering_options(parser: argparse.ArgumentParser) -> None:
     add = parser.add_argument_group("clustering (default: to suit the table)").add_argument
+    add("--transpose", action="store_true", help="cluster the columns instead of the rows")
     add("-k", dest="n_clusters", type=whole_number(1), metavar="K", help="the number of clusters")
     add("--threshold", type=float, metavar="HEIGHT", help="cut the tree at this height instead")
     add("--max-clusters", type=whole_number(2), metavar="K", help="the largest k to score")

@@ -62,7 +62,8 @@ def refuse_options(arguments: argparse.Namespace, options: Options) -> None:
         raise ValueError(f"--scheduler is for a folder, which {arguments.file} is not.")
     given = options.given()
     refuse_unfit(name for name in given if name not in (*FREE_OPTIONS, *LIMITED_OPTIONS))
-    refuse_unfit(["report"] if arguments.report else given_for_reading(arguments))
+    refuse_unfit(name for name in ("report", "figures", "newick") if getattr(arguments, name))
+    refuse_unfit(given_for_reading(arguments))
     for name, allowed in LIMITED_OPTIONS.items():
         if name in given and given[name] not in allowed:
             raise ValueError(f"For a folder, {flag_of(name)} must be {' or '.join(allowed)}.")

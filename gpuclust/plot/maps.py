@@ -138,7 +138,11 @@ def leading_axes(products: HostArray) -> tuple[HostArray, HostArray, HostArray]:
 
 
 def cluster_map(
-    points: Projection | ArrayLike, labels: ArrayLike, *, ax: Axes | None = None
+    points: Projection | ArrayLike,
+    labels: ArrayLike,
+    *,
+    same_unit: bool = True,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the rows as dots in their clusters' colours, and name the clusters at their medians.
 
@@ -148,6 +152,8 @@ def cluster_map(
         What `project` returned, or any other coordinates.
     labels : array_like of shape (n_rows,)
         Each row's cluster. Rows labelled -1 are grey and unnamed.
+    same_unit : bool, default True
+        Whether both axes have one scale. Pass False for columns in different units.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
     """
@@ -169,8 +175,9 @@ def cluster_map(
     for turn, (rows, color, label) in product(range(n_turns), layers):
         x, y = xy[rows[turn::n_turns]].T
         ax.plot(x, y, "o", color=color, label=None if turn else label, **style)
-    name_clusters(ax, xy, grouping, members)
-    ax.set_aspect("equal", adjustable="datalim")
+    room = _drawing.BADGE_LETTERS * np.ptp(xy, axis=0) / _drawing.size_in_letters(ax)
+    name_clusters(ax, xy, grouping, members, np.full(2, room.max()) if same_unit else room)
+    ax.set_aspect("equal" if same_unit else "auto", adjustable="datalim")
     if isinstance(points, Projection):
         ax.set_xlabel(f"first axis, {points.shares[0]:.0%} of the spread")
         ax.set_ylabel(f"second axis, {points.shares[1]:.0%}")
@@ -178,16 +185,17 @@ def cluster_map(
     return ax
 
 
-def name_clusters(ax: Axes, xy: HostArray, grouping: Grouping, members: list[HostArray]) -> None:
+def name_clusters(
+    ax: Axes, xy: HostArray, grouping: Grouping, members: list[HostArray], room: HostArray
+) -> None:
     """The largest clusters come first, and a name that would cover another is left out."""
-    room = _drawing.BADGE_LETTERS * (np.ptp(xy, axis=0) / _drawing.size_in_letters(ax)).max()
     colors, taken = colors_of(grouping.names), np.empty((0, 2))
     by_size = np.argsort(-grouping.sizes, kind="stable")
     for code in by_size[grouping.is_cluster[by_size]][:N_COLORS]:
         low, middle, high = np.quantile(xy[members[code]], [0.1, 0.5, 0.9], axis=0)
-        if (high - low).max() < room:  # The name would hide the whole cluster.
-            middle[1] = high[1] + 0.7 * room
-        if (np.abs(taken - middle).max(axis=1) >= room).all():
+        if (high - low < room).all():  # The name would hide the whole cluster.
+            middle[1] = high[1] + 0.7 * room[1]
+        if (np.abs(taken - middle) >= room).any(axis=1).all():
             taken = np.vstack([taken, middle])
             _drawing.badge(ax, middle[0], middle[1], grouping.names[code], colors[code])
     ax.update_datalim(taken + room / 2)

@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 SCORE_NAMES = {
     "silhouette": "mean silhouette",
     "stability": "stability",
+    "merit": "merit",
     "calinski_harabasz": "Calinski-Harabasz index",
     "davies_bouldin": "Davies-Bouldin index",
     "variance_explained": "variance explained",
@@ -43,7 +44,8 @@ def k_curve(
         What `validate.choose_k` returned, its `table`, or the `candidates` of an analysis.
     score : str, default "silhouette"
         "silhouette", over the band that chance reaches; "stability", with that of
-        the weakest cluster; "calinski_harabasz", "davies_bouldin" or "variance_explained".
+        the weakest cluster; "merit", which chooses among the numbers that beat chance;
+        "calinski_harabasz", "davies_bouldin" or "variance_explained".
     chosen : int, optional
         The number to mark. By default the one that a `ClusterCount` suggests.
     ax : matplotlib.axes.Axes, optional
@@ -70,6 +72,10 @@ def k_curve(
         ax.plot(ks, curve("least_stability"), color=NO_CLUSTER, label="weakest cluster")
         ax.set_ylim(0, 1.04)
     ax.plot(ks, values, "o-", color=INK, linewidth=1.5, markersize=4, label=SCORE_NAMES[score])
+    if score == "merit":
+        is_out = (curve("silhouette") <= curve("chance_limit")) | curve("only_outliers")
+        hollow: dict[str, Any] = {"color": "white", "markersize": 2.4, "markeredgewidth": 0}
+        ax.plot(ks[is_out], values[is_out], "o", zorder=3, **hollow)
     if chosen in ks:
         ax.axvline(chosen, **GUIDE)
         ax.plot([chosen], values[ks == chosen], "o", color=INK, markersize=9, label=f"k = {chosen}")
@@ -143,7 +149,7 @@ def stability(
     values, names = values[grouping.is_cluster], grouping.clustered()[1].names
     ax = draw_bars(_drawing.open_axes(ax), values, names, colors_of(names))
     ax.axvline(STABLE_OVERLAP, **GUIDE, label="stable")
-    ax.set(xlim=(0, 1), xlabel="overlap with the best match in resamples", ylabel="cluster")
+    ax.set(xlim=(0, 1), xlabel="how much comes back in resamples", ylabel="cluster")
     return ax
 
 

@@ -23,3 +23,9 @@ def square_table(path: Path, names: Sequence[str], D: HostArray) -> Table:
     """Its output lists the objects with their clusters."""
     frame = square_frame(names, D)
     return Table(path, frame, StoredCells(frame.iloc[:, :1]))
+
+
+def list_table(path: Path, heading: str, names: Sequence[str]) -> Table:
+    """Its output lists these names with their clusters."""
+    frame = pd.DataFrame({heading: pd.Categorical(names)})
+    return Table(path, frame, StoredCells(frame))

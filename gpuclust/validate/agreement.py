@@ -1,6 +1,7 @@
 """Compare a clustering with known groups, or with another clustering.
 
-The score is the adjusted Rand index (Hubert and Arabie 1985).
+The score is the adjusted Rand index (Hubert and Arabie 1985). Goodman and Kruskal's lambda says
+how well some columns alone tell the clusters.
 """
 
 from dataclasses import dataclass
@@ -90,3 +91,33 @@ def rand_of(sizes_a: HostArray, sizes_b: HostArray, shared: HostArray) -> float:
     a, b, both = (int(np.sum(sizes * (sizes - 1) // 2)) for sizes in (sizes_a, sizes_b, shared))
     pairs = count_pairs(int(shared.sum()))
     return 1.0 if a == b == both else 2 * (both * pairs - a * b) / ((a + b) * pairs - 2 * a * b)
+
+
+def levels_of(column: HostArray, is_amount: bool, labels: HostArray) -> HostArray:
+    """Number the categories, or the intervals that would hold the clusters; -1 if missing."""
+    seen, levels = ~np.isnan(column), np.full(len(column), -1)
+    values = column[seen]
+    if is_amount:
+        sizes = np.bincount(labels[seen])
+        means = np.bincount(labels[seen], values) / np.maximum(sizes, 1)
+        tops = np.sort(values)[sizes[np.argsort(means)].cumsum() - 1]
+        values = np.sort(tops).searchsorted(values)
+    levels[seen] = np.unique(values, return_inverse=True)[1]
+    return levels
+
+
+def recovered(labels: HostArray, columns: list[HostArray]) -> float:
+    """Goodman and Kruskal's lambda: the share of wrong guesses that knowing the columns avoids."""
+    seen = np.all([levels >= 0 for levels in columns], axis=0)
+    if np.count_nonzero(seen) < len(labels) / 2:
+        return 0
+    cells = np.zeros(np.count_nonzero(seen), np.int64)
+    for levels in columns:
+        cells = np.unique(cells * (levels.max() + 1) + levels[seen], return_inverse=True)[1]
+    if cells.max() + 1 > max(len(cells) / 5, labels.max() + 1):  # So many cells fit any labels.
+        return 0
+    places, _, counts = overlaps(cells, labels[seen])
+    best = np.zeros(cells.max() + 1)
+    np.maximum.at(best, places, counts)
+    blind = np.bincount(labels[seen]).max()
+    return float((best.sum() - blind) / max(len(cells) - blind, 1))

@@ -76,6 +76,7 @@ HEADINGS = {
     "chance_limit": ("at most", "z.3f"),
     "stability": ("stability", ".2f"),
     "least_stability": ("least", ".2f"),
+    "merit": ("merit", "z.3f"),
     "calinski_harabasz": ("Cal.-Har.", ",.1f"),
     "davies_bouldin": ("Dav.-Bou.", ".2f"),
     "variance_explained": ("explained", ".0%"),
@@ -303,7 +304,8 @@ def suggest(
     k = links.n_islands
     if k not in (row.k for row in table) or not any(map(links.are_islands, cuts_at(k))):
         remark = "Empty space parts some of the rows in a way that no clustering here follows."
-        return found._replace(reason=f"{found.reason} {remark}")
+        is_followed = chosen is not None and chosen.max() + 1 >= k and not links.share_cut(chosen)
+        return found if is_followed else found._replace(reason=f"{found.reason} {remark}")
     reason = f"Empty space parts the rows into {k} groups, unlike in similar tables without groups."
     if found.has_structure and found.k != k:
         reason += f" The runner-up is {found.k} clusters, which the silhouettes favour."

@@ -39,6 +39,9 @@ CELLS_PER_BAND = 1 << 18
 MOST_ITERATIONS = 300
 MIN_SAMPLES = 5
 
+NAMES = {"kleaders": "k-leaders", "genie": "Genie", "pam": "PAM", "diana": "DIANA"}
+NAMES |= {"hdbscan": "HDBSCAN"} | {name: f"{name.capitalize()} linkage" for name in LINKAGES}
+
 
 def root_finish(xp: Namespace, totals: Totals, p: Parameters) -> Value:
     return xp.sqrt(GOWER.finish(xp, totals, p))
@@ -202,3 +205,39 @@ class Procedure(Clusterer):
 
     def silhouettes(self, cuts: list[HostArray]) -> HostArray:
         return self.widths(cuts).mean(axis=1)
+
+
+@dataclass(frozen=True, eq=False)
+class RowTree:
+    """A tree whose leaves are these of the procedure's rows."""
+
+    tree: HostArray
+    leaves: HostArray
+
+    def renumbered(self, order: HostArray) -> HostArray:
+        """The same tree, with the leaf `order[i]` as leaf i."""
+        nodes = np.arange(2 * len(order) - 1)
+        nodes[order] = np.arange(len(order))
+        children = np.sort(nodes[self.tree[:, :2].astype(np.intp)], axis=1)
+        return np.column_stack([children, self.tree[:, 2:]])
+
+    def height_for(self, k: int) -> float:
+        heights = np.concatenate([[0], self.tree[:, 2], [1.05 * self.tree[:, 2].max()]])
+        return float(heights[-k - 1] + heights[-k]) / 2
+
+
+def on_sample(procedure: Procedure, leaves: HostArray) -> str:
+    rule = "nearest leader" if procedure.members_of else "nearest row of the tree"
+    return f"Build the tree on {len(leaves):,} random rows, and give the others their {rule}"
+
+
+def candidate_cuts(
+    procedure: Procedure, hierarchy: RowTree | None, judged: HostArray, most: int
+) -> list[HostArray]:
+    """The clusters of the judged rows for k = 2, 3, ..., as far as the distinct rows allow."""
+    part = procedure.take(judged)
+    if hierarchy is None:
+        return part.full_cuts(most)
+    _, rows, leaves = np.intersect1d(judged, hierarchy.leaves, True, return_indices=True)
+    cuts = map(as_grouping, (c[leaves] for c in part.branches(hierarchy.tree, range(2, most + 1))))
+    return [part.extend(rows, each.codes - (each.names[0] < 0)) for each in cuts]

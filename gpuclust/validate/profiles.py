@@ -30,6 +30,7 @@ if TYPE_CHECKING:
 CLUSTERS_PER_BLOCK = 10
 TRAITS_PER_DESCRIPTION = 3
 NOTABLE_DEVIATION = 0.3
+AVERAGE = "close to the average"
 ANSWERS = dict.fromkeys(["true", "yes", "y"], True) | dict.fromkeys(["false", "no", "n"], False)
 
 
@@ -184,12 +185,16 @@ def checked_names(names: Sequence[Hashable], n_columns: int) -> Sequence[Hashabl
 
 def as_profile(found: MergedAnswers) -> Profile:
     summaries = [list(traits_of(coder, sums, found.sizes)) for coder, sums in found.columns]
+    telling = [
+        traits + tails(traits) if coder.feature.type == "ordinal" else traits
+        for traits, (coder, _) in zip(summaries, found.columns, strict=True)
+    ]
     return Profile(
         found.clusters,
         found.sizes,
         [trait for traits in summaries for trait in traits],
         found.typical_rows,
-        [describe(summaries, cluster, size) for cluster, size in enumerate(found.sizes)],
+        [describe(telling, cluster, size) for cluster, size in enumerate(found.sizes)],
     )
 
 
@@ -200,6 +205,34 @@ def traits_of(coder: TraitCoder, sums: Sequence[TraitSums], sizes: HostArray) ->
         in_units = low + width * each.overall, low + width * means
         deviations = (means - each.overall) / (each.spread or 1)
         yield Trait(coder.feature.name, level, *in_units, deviations, sizes - each.counts, show)
+
+
+def tails(traits: list[Trait]) -> list[Trait]:
+    """Pool ordered levels from either end, as a cluster leans to a side and not to one step."""
+    pooled = []
+    for ranked, side in (traits, "below"), (traits[::-1], "above"):
+        for count in range(2, len(traits) if traits[-1].level != OTHER_LEVELS else 0):
+            part = ranked[:count]
+            overall, means = sum(t.overall for t in part), np.sum([t.means for t in part], axis=0)
+            if 1e-9 < overall < 1 - 1e-9:
+                level = f"{part[-1].level} or {part[0].level if count == 2 else side}"
+                deviations = (means - overall) / math.sqrt(overall * (1 - overall))
+                shares = {"overall": overall, "means": means, "deviations": deviations}
+                pooled.append(part[0]._replace(level=level, **shares))
+    return pooled
+
+
+def explained(traits: list[Trait], sizes: HostArray, is_ordered: bool) -> float:
+    """A column's correlation ratio: of its ranks, or of its categories' indicators together."""
+    counts = sizes - traits[0].gaps
+    if is_ordered and len(traits) > 1:
+        shares = np.array([trait.overall for trait in traits])
+        ranks = np.arange(len(traits)) - np.arange(len(traits)) @ shares
+        between = np.nansum(counts * (ranks @ [trait.means for trait in traits]) ** 2)
+        return float(min(1, between / counts.sum() / (ranks**2 @ shares or 1)))
+    ratios = [np.nansum(counts * trait.deviations**2) / counts.sum() for trait in traits]
+    variances = [1 if t.level is None else t.overall * (1 - t.overall) for t in traits]
+    return float(min(1, np.average(ratios, weights=variances))) if any(variances) else 0.0
 
 
 def notation_of(coder: TraitCoder) -> Notation:
@@ -241,7 +274,7 @@ def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
     best = (max(traits, key=strength) if len(traits) > 1 else traits[0] for traits in summaries)
     ranked = heapq.nlargest(TRAITS_PER_DESCRIPTION, best, key=strength)
     notable = [trait for trait in ranked if strength(trait) >= NOTABLE_DEVIATION]
-    return ", ".join(map(phrase, notable)) or "close to the average"
+    return ", ".join(map(phrase, notable)) or AVERAGE
 
 
 def how_often(share: float, is_more: bool) -> str:

@@ -10,13 +10,15 @@ from gpuclust.validate.agreement import adjusted_rand
 from gpuclust.validate.borders import Links, least_dense_size
 from gpuclust.validate.choosing import adds_large_cluster, default_min_size
 from gpuclust.validate.null_references import count_large
-from gpuclust.validate.procedure import Procedure
+from gpuclust.validate.procedure import NAMES, Procedure
 from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.runtime import HostArray
 
 RIVALS = "average", "genie", "hdbscan"
 ALIKE = 0.9
 """An adjusted Rand index. Two methods that agree so well differ only in rows on the borders."""
+
+TINY = "leaves a tiny cluster"
 
 PROBED_ROWS, ROWS_PER_PROBED_CLUSTER = 1500, 8
 PROBES = (*range(2, 11), 12, 14, 16, 18, 20, 23, 26, 30, 35, 40, 45, 50, 60, 80)
@@ -61,27 +63,37 @@ class Contest:
     def shares_cut(self) -> dict[str, list[float]]:
         return {method: list(map(self.links.share_cut, cuts)) for method, cuts in self.cuts.items()}
 
-    def ranking(self, k: int, by_islands: bool) -> list[str]:
-        """The methods that give k clusters, the best first.
-
-        A rival wins if it alone finds the islands, or if it finds other clusters and cuts under
-        half as many links. None of its clusters may then be tiny, or leak more than the default's.
-        """
+    def objection(self, labels: HostArray, k: int, by_islands: bool) -> str:
+        """Why a rival's clusters do not beat the default's, or "" if they do."""
         links, own = self.links, self.own[k - 2]
-        found = {method: cuts[k - 2] for method, cuts in self.cuts.items() if len(cuts) > k - 2}
+        if np.bincount(labels).min() < least_dense_size(len(labels)):
+            return TINY
+        if by_islands and links.are_islands(labels) and not links.are_islands(own):
+            return ""
+        if adjusted_rand(labels, own) >= ALIKE:
+            return "finds much the same clusters"
+        if by_islands:
+            return "follows the empty space no better"
+        if links.share_cut(labels) >= links.share_cut(own) / 2:
+            return "would have to cut under half as many"
+        is_leaky = links.worst_leak(labels) > links.worst_leak(own)
+        return "leaves one of its clusters less distinct" if is_leaky else ""
 
-        def wins(labels: HostArray) -> bool:
-            if by_islands:
-                return links.are_islands(labels) and not links.are_islands(own)
-            return (
-                links.share_cut(labels) < links.share_cut(own) / 2
-                and links.worst_leak(labels) <= links.worst_leak(own)
-                and adjusted_rand(labels, own) < ALIKE
-            )
+    def judged(self, k: int, by_islands: bool) -> tuple[list[str], str]:
+        """The methods that give k clusters, the best first, and the reason in a few sentences."""
+        rivals = {m: c[k - 2] for m, c in list(self.cuts.items())[1:] if len(c) > k - 2}
+        objections = {method: self.objection(c, k, by_islands) for method, c in rivals.items()}
+        shares = {method: self.shares_cut[method][k - 2] for method in (self.default, *rivals)}
 
-        def rank(method: str) -> tuple[bool, bool, bool, float]:
-            labels, is_rival = found[method], method != self.default
-            is_tiny = is_rival and np.bincount(labels).min() < least_dense_size(len(labels))
-            return bool(is_tiny), not wins(labels), is_rival, links.share_cut(labels)
+        def rank(method: str) -> tuple[int, float]:
+            objection = objections.get(method)
+            return {"": 0, None: 1, TINY: 3}.get(objection, 2), shares[method]
 
-        return sorted(found, key=rank)
+        best, *others = ranking = sorted(shares, key=rank)
+        reason = f"Its borders cut {shares[best]:.1%} of the links between close neighbours"
+        if best != self.default:
+            reason += f", where {NAMES[self.default]} cuts {shares[self.default]:.1%}"
+        for second in others[:1]:
+            reason += f". The runner-up is {NAMES[second]} ({shares[second]:.1%})"
+            reason += f", which {objections[second]}" if best == self.default else ""
+        return ranking, f"{reason}."

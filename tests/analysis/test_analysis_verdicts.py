@@ -9,6 +9,7 @@ from sklearn.datasets import make_circles, make_moons
 import gpuclust
 from bench.structureless import AGREEMENT, structureless
 from gpuclust.analysis.input.scales import levels_in_order
+from gpuclust.analysis.model import checking
 from support.analyses import analyze, blobs, same
 from support.analyses import brief_checks as brief_checks
 
@@ -143,3 +144,11 @@ def test_answers_in_words_count_as_their_steps():
     unseen, nearest = (words.assign(b=answer) for answer in ("Strongly agree", "Agree"))
     assert_array_equal(found.predict(unseen), found.predict(nearest))
     assert analyze(words, 2, types={"b": "nominal"}).columns[1].type == "nominal"
+
+
+def test_a_winning_rival_builds_its_tree_on_all_rows(monkeypatch):
+    monkeypatch.setattr(checking, "MOST_LINKED_ROWS", 250)
+    table, truth = moons()
+    found = analyze(table, 2)
+    assert not reason_for(found, "method").startswith("Ward")
+    assert same(gpuclust.cut(found.tree, 2), truth) and same(found.labels, truth)

@@ -21,10 +21,12 @@ pytestmark = pytest.mark.filterwarnings("error")
 
 AWKWARD = ['<b>x</b> & "y"', "$\\bad{$", "_数量 سعر", "long" * 60]
 BROWSER_FLAGS = ["--disable-gpu", "--disable-quic", "--disable-background-networking"]
+IS_UNDER = """(dots, ring) =>
+    dots.isPointInStroke(new DOMPoint(ring.cx.baseVal.value, ring.cy.baseVal.value))"""
 
 
 class Page(HTMLParser):
-    """The elements as (name, attributes), and the text outside the style sheet."""
+    """The elements as (name, attributes), and the text outside the style sheet and scripts."""
 
     def __init__(self, html):
         super().__init__()
@@ -36,7 +38,7 @@ class Page(HTMLParser):
         self.elements.append((name, dict(attributes)))
 
     def handle_data(self, data):
-        if self.cdata_elem != "style":
+        if self.cdata_elem not in ("style", "script"):
             self.texts.append(data)
 
     def all(self, wanted):
@@ -78,16 +80,24 @@ def enlarged(analysis, n_rows, n_columns, k):
         stability=random.uniform(size=k),
         profile=validate.profile(random.normal(size=(2 * k, n_columns)), np.arange(2 * k) % k),
         coordinates=random.normal(size=(n_rows, 2)),
+        values=np.broadcast_to(random.normal(size=(n_rows, 1)), (n_rows, n_columns)),
+        links_cut={},
+        candidate_rows=np.arange(5000),
+        candidate_labels=np.arange(5000) % np.arange(2, 11)[:, None],
+        _classifier=gpuclust.analyze(
+            random.normal(size=(3, n_columns)), 2, backend="numpy"
+        )._classifier,
     )
 
 
 def test_the_page_leads_with_the_answer_and_has_every_part(analysis, frame):
     page = Page(render(analysis))
     parts = ["3 clusters in", "These are distinct groups", "40 rows (44%)", "30 rows (33%)"]
-    parts += ["Map", "Profile", "Tree", "How many", "Silhouettes", "Choices made", analysis.command]
+    parts += ["Map", "Profile", "tell the clusters apart", "Tree", "How many", "Merit.", "Methods."]
+    parts += ["Silhouettes", "Choices made", analysis.command]
     places = [page.text.index(part) for part in parts]
     assert places == sorted(places)
-    assert len(page.all("svg")) == 6
+    assert len(page.all("svg")) == 8 + len(AWKWARD)
     assert all(
         choice.choice in page.text and choice.reason in page.text for choice in analysis.choices
     )
@@ -111,7 +121,7 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(analysis):
     page = Page(html)
     assert page.text.count("</style></title><i>\\x07") == 9
     assert all(name in page.texts for name in AWKWARD)
-    assert not page.all("script")
+    assert page.all("script") == [{"type": "application/json"}, {}]
     assert not {"src", "href", "id"} & {
         key for _, attributes in page.elements for key in attributes
     }
@@ -121,7 +131,7 @@ def test_the_page_is_self_contained_and_keeps_text_as_text(analysis):
 def test_each_cluster_has_one_color_in_figures_and_tables(analysis):
     html = render(analysis)
     drawings = [svg for svg in re.findall("<svg.*?</svg>", html) if "number of clusters" not in svg]
-    assert len(drawings) == 4
+    assert len(drawings) == 4 + len(AWKWARD)
     for cluster, color in plot.cluster_colors(analysis.labels).items():
         assert all(color in svg for svg in drawings)
         assert f".c{cluster}{{--c:{color}}}" in html
@@ -137,10 +147,15 @@ def test_moved_rows_are_counted(analysis):
 @pytest.mark.parametrize(
     ("limit", "silhouette", "stability", "words"),
     [
-        (0.3, 0.4, [0.9, 0.9, 0.6], ["touch at their borders", "Some would", "Cluster 2 stays"]),
+        (
+            0.3,
+            0.4,
+            [0.9, 0.9, 0.6],
+            ["touch at their borders", "Some would", "Cluster 2 comes"],
+        ),
         (0.3, 0.1, [0.9, 0.9, 0.9], ["overlap widely", "much the same"]),
-        (0.99, 0.6, [0.9, 0.9, 0.9], ["no evidence of natural groups"]),
-        (0.3, 0.6, [0.7, 0.6, 0.9], ["Do not rely", "Clusters 0, 1 stay"]),
+        (0.99, 0.6, [0.9, 0.9, 0.9], ["no evidence that these clusters", "No evidence"]),
+        (0.3, 0.6, [0.7, 0.6, 0.9], ["Do not rely", "Clusters 0, 1 come back"]),
         (np.nan, np.nan, [np.nan] * 3, ["could not be fully checked"]),
     ],
 )
@@ -149,6 +164,7 @@ def test_the_verdict_follows_the_scores(analysis, limit, silhouette, stability, 
         analysis,
         candidates=[row._replace(chance_limit=limit) for row in analysis.candidates],
         has_structure=limit < 0.9,
+        links_cut={},
         silhouettes=np.full(90, silhouette),
         stability=np.array(stability),
     )
@@ -158,7 +174,7 @@ def test_the_verdict_follows_the_scores(analysis, limit, silhouette, stability, 
 
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "k", "kilobytes"),
-    [(100_000, 10, 5, 200), (100_000, 400, 30, 700), (20_000, 3, 2_000, 500)],
+    [(100_000, 10, 5, 400), (100_000, 400, 30, 1200), (20_000, 3, 2_000, 1100)],
 )
 def test_the_page_stays_small(analysis, n_rows, n_columns, k, kilobytes):
     html = render(enlarged(analysis, n_rows, n_columns, k))
@@ -213,7 +229,8 @@ def test_a_failed_report_leaves_the_old_file(analysis, tmp_path):
 
 def test_a_notebook_gets_the_page_in_a_frame(analysis):
     ((name, attributes),) = Page(analysis._repr_html_()).elements
-    assert (name, attributes["sandbox"], attributes["srcdoc"]) == ("iframe", "", render(analysis))
+    assert (name, attributes["srcdoc"]) == ("iframe", render(analysis))
+    assert attributes["sandbox"] == "allow-scripts"
 
 
 def test_the_command_writes_the_report_without_pyplot(frame, tmp_path):
@@ -254,6 +271,7 @@ def test_a_browser_shows_the_page_on_a_desk_and_a_phone(analysis, tmp_path):
         assert page.locator(".scores .chosen td").first.inner_text() == "3"
         page.set_content(f"<h2>Notebook</h2>{analysis._repr_html_()}")
         assert page.frame_locator("iframe").locator("h1").inner_text().startswith("3 clusters")
+        assert page.frame_locator("iframe").get_by_label("Find a row").is_visible()
         assert page.locator("h2").evaluate("h => getComputedStyle(h).borderBottomWidth") == "0px"
         browser.close()
     assert events == [path.as_uri()]
@@ -265,3 +283,67 @@ def test_small_tables_name_their_rows(frame):
     text = Page(render(found)).text
     assert f"typical: {names[found.profile.typical_rows[0]]}" in text
     assert all(text.count(name) >= 2 for name in names)  # In its cluster, and at its leaf.
+
+
+def map_texts(found):
+    return Page(re.search("<svg.*?</svg>", render(found))[0]).texts
+
+
+def test_the_map_names_its_dots_and_says_what_its_axes_mean():
+    random = np.random.default_rng(0)
+    size, tint = 3 * random.normal(size=(2, 12))
+    table = pd.DataFrame({"length": size, "width": size + random.normal(size=12), "tint": tint})
+    names = [f"<i>{letter}" for letter in "abcdefghijkl"]
+    found = gpuclust.analyze(table.set_axis(names), 2, backend="numpy")
+    texts = map_texts(found)
+    assert set(names) <= set(texts)
+    across, up = (text for text in texts if text.endswith("→"))
+    for label, column, axis in (across, "length", 0), (up, "tint", 1):
+        is_rising = np.corrcoef(table[column], found.coordinates[:, axis])[0, 1] > 0
+        assert f"{'higher' if is_rising else 'lower'} {column}" in label
+
+
+def test_a_map_of_two_columns_is_in_their_units():
+    table = pd.DataFrame(np.random.default_rng(0).uniform([0, 500], [1, 900], (40, 2)))
+    texts = map_texts(gpuclust.analyze(table.set_axis(["share", "price"], axis=1), 2))
+    assert {"share", "price", "0.4", "700"} <= set(texts)
+
+
+def test_the_head_of_the_page_holds_no_flags(frame):
+    table = frame.assign(label=np.arange(90) % 3, region=np.arange(90) % 5)
+    found = gpuclust.analyze(table, 3, max_clusters=3, backend="numpy")
+    head, _, foot = Page(render(found)).text.partition("Choices made")
+    assert "'label' helps to form the clusters." in head and "is used as an amount." in head
+    assert all(flag in foot and flag not in head for flag in ("describe=", "types="))
+
+
+@pytest.mark.browser
+def test_a_reader_steps_through_k_and_finds_a_row(frame, tmp_path):
+    from playwright.sync_api import sync_playwright
+
+    names = [f"</script><!--<b>{row:02}" for row in range(len(frame))]
+    found, two = (gpuclust.analyze(frame.set_axis(names), k, backend="numpy") for k in (3, 2))
+    found.to_html(path := tmp_path / "report.html")
+    with sync_playwright() as playwright:
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"), args=BROWSER_FLAGS
+        )
+        page, errors = browser.new_page(), []
+        page.on("pageerror", errors.append)
+        page.goto(path.as_uri())
+        sizes, matches = page.locator("output").all()
+        search, slider = page.get_by_label("Find a row"), page.get_by_role("slider")
+        search.fill("<B>85")
+        assert matches.inner_text() == f"{names[85]} (row 85) is in cluster 2."
+        ring, dots = page.locator(".found circle"), page.locator("path.cut[stroke-linecap]").nth(2)
+        assert dots.evaluate(IS_UNDER, ring.element_handle())
+        slider.press("ArrowLeft")
+        shares = ", ".join(f"{size / 90:.0%}" for size in two.sizes)
+        assert sizes.inner_text().startswith(f"2 clusters would hold {shares} of the rows")
+        assert matches.inner_text().endswith(f"is in cluster {two.labels[85]}.")
+        assert page.locator(".other path").count() == 2 and not dots.is_visible()
+        slider.press("ArrowRight")
+        assert page.locator(".other path").count() == 0 and dots.is_visible()
+        search.fill("nobody")
+        assert (matches.inner_text(), ring.count(), errors) == ("No row matches.", 0, [])
+        browser.close()

@@ -241,6 +241,8 @@ NEWER = {
         lambda: estimators.KMeans(3, random_state=0).partial_fit(X[:20]).partial_fit(X[20:]),
         lambda stored: copy.deepcopy(stored).partial_fit(NEW).cluster_centers_,
     ),
+    "analysis with known groups": analysis(mixed, describe=["kind"], method="genie"),
+    "transposed analysis": (lambda: g.analyze(X.T, 3, transpose=True), lambda found: found.labels),
     "tiny cells": metric("euclidean", lambda rows: rows * 1e-200),
 }
 """What version 0 could not make, or pickles with another library's internals."""

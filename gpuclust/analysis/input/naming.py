@@ -27,6 +27,15 @@ def row_names(sheet: Sheet, roles: Roles) -> HostArray | None:
     return None
 
 
+def row_texts(sheet: Sheet, roles: Roles) -> HostArray | None:
+    """What says most about each row: the longest text that was left out, or else its name."""
+    spare = (n for n, why in roles.left_out.items() if why in (*MAY_HOLD_NAMES, "free text"))
+    columns = (sheet.columns[name] for name in spare if name in sheet.columns)
+    texts = [np.where(c.missing, "", c.cells) for c in columns if c.type == "nominal"]
+    texts = [each for each in texts if all(isinstance(cell, str) for cell in each)]
+    return max(texts, key=lambda each: sum(map(len, each))) if texts else row_names(sheet, roles)
+
+
 def holds_names(column: Column, rows: HostArray) -> bool:
     if column.type != "nominal" or not all(isinstance(cell, str) for cell in column.cells[rows]):
         return False

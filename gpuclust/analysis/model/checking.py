@@ -7,7 +7,6 @@ import numpy as np
 from gpuclust._core import ProgressBar, ProgressChoice
 from gpuclust._frames.labels import as_grouping
 from gpuclust.analysis.findings import Log
-from gpuclust.analysis.model.clustering import RowTree, candidate_cuts
 from gpuclust.analysis.model.preparing import Prepared
 from gpuclust.analysis.options import Options
 from gpuclust.hierarchy import cut
@@ -15,7 +14,7 @@ from gpuclust.validate import Candidate, choosing
 from gpuclust.validate.agreement import adjusted_rand
 from gpuclust.validate.borders import MOST_LINKED_ROWS, Links
 from gpuclust.validate.null_references import Chance, chance_silhouettes
-from gpuclust.validate.procedure import Procedure, few_rows
+from gpuclust.validate.procedure import Procedure, RowTree, candidate_cuts, few_rows
 from gpuclust.validate.resampling import mean_overlaps
 from gpuclust.validate.rivals import Contest, peak_of_silhouettes
 from gpuclust_kernels.runtime import HostArray, Progress

@@ -53,6 +53,8 @@ class RowClassifier:
 
     @predicting()
     def predict(self, table: Any, watch: Watcher | None = None) -> HostArray:
+        if self.options.transpose:
+            raise ValueError("These are clusters of columns, so new rows cannot join them.")
         labelled = [variable.name for variable in self.variables if variable.is_text]
         sheet = self.aligned(read_sheet(open_table(table), labelled))
         variables = [each.with_codes_of(sheet.columns[each.name]) for each in self.variables]

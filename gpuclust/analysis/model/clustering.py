@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import ProgressBar, ProgressChoice, counted
-from gpuclust._frames.labels import as_grouping
+from gpuclust._frames.labels import numbering_by_size
 from gpuclust._measuring import get_metric, numpy_seconds
 from gpuclust._measuring.routing import NUMPY_SECONDS_PER_PAIR
 from gpuclust.analysis.findings import AS_ASKED, Log
@@ -21,7 +21,14 @@ from gpuclust.partition.gower import GowerMembers
 from gpuclust.partition.incomplete import IncompleteMembers
 from gpuclust.partition.light import LightMembers
 from gpuclust.validate.clusterer import WITH_LEADERS
-from gpuclust.validate.procedure import MOST_ITERATIONS, Procedure, few_rows
+from gpuclust.validate.procedure import (
+    MOST_ITERATIONS,
+    NAMES,
+    Procedure,
+    RowTree,
+    few_rows,
+    on_sample,
+)
 from gpuclust_kernels import count_pairs, get_backend
 from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.runtime import HostArray
@@ -38,9 +45,6 @@ MEDOID_ROWS = 1000
 
 USUAL_PASSES = 40
 """Between the 20 and the 60 that `kleaders` expects without refinement and with it."""
-
-NAMES = {"kleaders": "k-leaders", "genie": "Genie", "pam": "PAM", "diana": "DIANA"}
-NAMES |= {"hdbscan": "HDBSCAN"} | {name: f"{name.capitalize()} linkage" for name in LINKAGES}
 
 
 def plan_procedure(prepared: Prepared, options: Options, log: Log) -> Procedure:
@@ -116,25 +120,6 @@ def sampling_route(options: Options) -> str:
     )
 
 
-@dataclass(frozen=True, eq=False)
-class RowTree:
-    """A tree whose leaves are these of the procedure's rows."""
-
-    tree: HostArray
-    leaves: HostArray
-
-    def renumbered(self, order: HostArray) -> HostArray:
-        """The same tree, with the leaf `order[i]` as leaf i."""
-        nodes = np.arange(2 * len(order) - 1)
-        nodes[order] = np.arange(len(order))
-        children = np.sort(nodes[self.tree[:, :2].astype(np.intp)], axis=1)
-        return np.column_stack([children, self.tree[:, 2:]])
-
-    def height_for(self, k: int) -> float:
-        heights = np.concatenate([[0], self.tree[:, 2], [1.05 * self.tree[:, 2].max()]])
-        return float(heights[-k - 1] + heights[-k]) / 2
-
-
 def build_hierarchy(
     procedure: Procedure, options: Options, log: Log, progress: ProgressChoice
 ) -> RowTree | None:
@@ -151,23 +136,6 @@ def build_hierarchy(
         except MemoryError as error:
             need = str(error).partition(". ")[0] or "The tree does not fit in memory"
             raise MemoryError(f"{need}. {sampling_route(options)}") from None
-
-
-def on_sample(procedure: Procedure, leaves: HostArray) -> str:
-    rule = "nearest leader" if procedure.members_of else "nearest row of the tree"
-    return f"Build the tree on {len(leaves):,} random rows, and give the others their {rule}"
-
-
-def candidate_cuts(
-    procedure: Procedure, hierarchy: RowTree | None, judged: HostArray, most: int
-) -> list[HostArray]:
-    """The clusters of the judged rows for k = 2, 3, ..., as far as the distinct rows allow."""
-    part = procedure.take(judged)
-    if hierarchy is None:
-        return part.full_cuts(most)
-    _, rows, leaves = np.intersect1d(judged, hierarchy.leaves, True, return_indices=True)
-    cuts = map(as_grouping, (c[leaves] for c in part.branches(hierarchy.tree, range(2, most + 1))))
-    return [part.extend(rows, each.codes - (each.names[0] < 0)) for each in cuts]
 
 
 @dataclass(frozen=True, eq=False)
@@ -233,14 +201,6 @@ def cut_branches(
         log.warnings.append("HDBSCAN finds no dense groups, so all rows stay in one cluster.")
         return np.zeros_like(branches)
     return branches
-
-
-def numbering_by_size(labels: HostArray, k: int) -> HostArray:
-    """Each cluster's new label, or -1 if it has no rows."""
-    present, firsts, sizes = np.unique(labels, return_index=True, return_counts=True)
-    numbering = np.full(k, -1)
-    numbering[present] = np.argsort(np.lexsort([firsts, -sizes]))
-    return numbering
 
 
 def find_leaders(

@@ -1,12 +1,20 @@
 """Settle the number of clusters and the method, and say why."""
 
 from dataclasses import replace
+from typing import NamedTuple
 
+import numpy as np
+
+from gpuclust._frames.labels import numbering_by_size
 from gpuclust.analysis.findings import AS_ASKED, Log
+from gpuclust.analysis.model import clustering
 from gpuclust.analysis.model.checking import Checks, CountScores
-from gpuclust.analysis.model.clustering import NAMES, RowTree, on_sample
 from gpuclust.analysis.options import Options
+from gpuclust.validate import adjusted_rand
 from gpuclust.validate.choosing import FEW_ROWS
+from gpuclust.validate.procedure import NAMES, RowTree, candidate_cuts, on_sample
+from gpuclust.validate.rivals import ALIKE
+from gpuclust_kernels.runtime import HostArray
 
 
 def choose_count(survey: CountScores | None, n_rows: int, options: Options, log: Log) -> int | None:
@@ -30,36 +38,44 @@ def choose_count(survey: CountScores | None, n_rows: int, options: Options, log:
     return k
 
 
+class Tried(NamedTuple):
+    """Some rows with their labels for 2, 3, ... clusters, and the links that methods cut there."""
+
+    rows: HostArray
+    labels: HostArray
+    links_cut: dict[str, list[float]]
+
+
+def tried(rows: HostArray, cuts: list[HostArray], links_cut: dict[str, list[float]]) -> Tried:
+    labels = [numbering_by_size(each, each.max() + 1)[each] for each in cuts]
+    return Tried(rows, np.array(labels, np.int8).reshape(len(cuts), len(rows)), links_cut)
+
+
 def choose_method(
-    checks: Checks, survey: CountScores | None, k: int | None, log: Log
-) -> tuple[Checks, dict[str, list[float]]]:
-    """The checks of the winning method, and the links that each method cuts, the best first."""
+    checks: Checks, survey: CountScores | None, k: int | None, options: Options, log: Log
+) -> tuple[Checks, Tried]:
+    """The checks of the winning method, and what it gives for each number of clusters."""
     default, contest = str(checks.procedure.method), survey and survey.contest
-    if not (survey and contest and survey.suggestion.has_structure and k in survey.counts):
+    if not (survey and contest and k and survey.suggestion.has_structure and k in survey.counts):
         reason = "it favours compact clusters" if default == "ward" else "it suits any distance"
         rivals = "; Genie and HDBSCAN, the runners-up, need groups of amounts with space between"
-        log.chose("method", NAMES[default], reason + rivals)
-        return checks, {}
-    assert k is not None
-    ranking = contest.ranking(k, survey.suggestion.by_islands and k == survey.suggestion.k)
-    shares = {method: contest.shares_cut[method] for method in ranking}
-    best, second = ranking[0], ranking[min(1, len(ranking) - 1)]
-    parts = {method: f"{each[k - 2]:.1%}" for method, each in shares.items()}
+        if options.method is None:
+            log.chose("method", NAMES[default], reason + rivals)
+        return checks, tried(checks.rows, survey.cuts if survey else [], {})
+    ranking, reason = contest.judged(k, survey.suggestion.by_islands and k == survey.suggestion.k)
+    log.chose("method", NAMES[best := ranking[0]], reason)
+    shares = {NAMES[method]: contest.shares_cut[method] for method in ranking}
     if best == default:
-        reason = f"It separates {parts[best]} of the pairs of close neighbours, and no other "
-        reason += "method finds clearly better groups."
-    else:
-        reason = f"It follows the sparse borders, and separates {parts[best]} of the pairs of "
-        reason += f"close neighbours, where {NAMES[default]} separates {parts[default]}."
-    log.chose(
-        "method", NAMES[best], f"{reason} The runner-up is {NAMES[second]} ({parts[second]})."
-    )
-    if best == default:
-        return checks, shares
+        return checks, tried(checks.rows, survey.cuts, shares)
     procedure = replace(checks.procedure, method=best, members_of=None)
-    leaves = checks.rows[checks.linked]
+    leaves, cuts = checks.rows[checks.linked], contest.cuts[best]
+    if len(leaves) < len(procedure) <= clustering.ADVISED_TREE_SIZE:
+        # More rows may bridge a gap, so the whole tree must find what won the contest.
+        whole = clustering.build_hierarchy(procedure, options, Log(), checks.progress)
+        found = candidate_cuts(procedure, whole, checks.rows, len(cuts) + 1)
+        if len(found) > k - 2 and adjusted_rand(found[k - 2][checks.linked], cuts[k - 2]) >= ALIKE:
+            return Checks(procedure, whole, checks.progress), tried(checks.rows, found, shares)
     if len(leaves) < len(procedure):
         log.chose("method", on_sample(procedure, leaves), "the methods were compared on those")
-    return Checks(
-        procedure, RowTree(procedure.take(leaves).grow(), leaves), checks.progress
-    ), shares
+    checks = Checks(procedure, RowTree(procedure.take(leaves).grow(), leaves), checks.progress)
+    return checks, tried(leaves, cuts, shares)

@@ -1,24 +1,20 @@
-"""Say what the clusters are made of, and what to doubt about them."""
+"""Say how much each column matters, and what to doubt about the clusters."""
 
-from collections.abc import Hashable
-from dataclasses import replace
 from itertools import combinations
 
 import numpy as np
 
 from gpuclust._core import counted, grouped, listed
-from gpuclust._frames.labels import as_grouping
 from gpuclust.analysis.findings import ColumnUse, Log
 from gpuclust.analysis.input.columns import MIXED_METRICS
-from gpuclust.analysis.input.sheets import Sheet, as_labels
 from gpuclust.analysis.model.preparing import Prepared
 from gpuclust.analysis.model.scaling import mean_filled
 from gpuclust.analysis.options import Options
-from gpuclust.validate import Profile, Trait
-from gpuclust.validate.agreement import overlaps
+from gpuclust.validate import Profile
+from gpuclust.validate.agreement import levels_of, recovered
 from gpuclust.validate.choosing import STABLE_OVERLAP, default_min_size
 from gpuclust.validate.humps import find_trough, unrelated_columns
-from gpuclust.validate.profiles import profile_columns
+from gpuclust.validate.profiles import explained
 from gpuclust_kernels.formulas.catalogue import METRICS
 from gpuclust_kernels.runtime import HostArray
 
@@ -30,31 +26,8 @@ DOMINANT_SHARE = 0.5
 SUSPECTS = 5
 
 
-def profile_of(sheet: Sheet, prepared: Prepared, labels: HostArray, options: Options) -> Profile:
-    """Go through the rows in canonical order, so that sums and ties are the same for any file."""
-    columns = []
-    types: list[Hashable] = []
-    for variable in (*prepared.roles.used, *prepared.roles.described):
-        column = variable.read(sheet, options)
-        column = replace(column, cells=column.cells[prepared.rows])
-        if variable.type == "ordinal" and variable.is_text:
-            types.append(variable.feature.labels)
-        elif variable.type in ("numeric", "ordinal"):
-            types.append("numeric")
-        else:
-            column = as_labels(column)
-            types.append("nominal")
-        columns.append(column)
-    found = profile_columns(columns, types, as_grouping(labels))
-    typical = found.typical_rows
-    if prepared.metric_name == "precomputed":
-        members = (np.flatnonzero(labels == cluster) for cluster in found.clusters)
-        typical = np.array([m[prepared.values[np.ix_(m, m)].sum(axis=1).argmin()] for m in members])
-    return replace(found, typical_rows=prepared.rows[typical])
-
-
 def column_uses(prepared: Prepared, profile: Profile, log: Log) -> list[ColumnUse]:
-    if not prepared.roles.used:
+    if not (used := prepared.roles.used):
         return []
     traits = grouped((trait.column, trait) for trait in profile.traits)
     if prepared.metric_name not in EXACT_SHARES:
@@ -62,12 +35,9 @@ def column_uses(prepared: Prepared, profile: Profile, log: Log) -> list[ColumnUs
             f"{prepared.metric_name} is no sum over columns, so their shares are estimates."
         )
     shares, n_missing = distance_shares(prepared), np.isnan(prepared.codes).sum(axis=0)
-    return [
-        ColumnUse(each.name, each.type, share, explained(traits[each.name], profile.sizes), count)
-        for each, share, count in zip(
-            prepared.roles.used, shares.tolist(), n_missing.tolist(), strict=True
-        )
-    ]
+    told = (explained(traits[v.name], profile.sizes, v.type == "ordinal") for v in used)
+    facts = zip(used, shares.tolist(), told, n_missing.tolist(), strict=True)
+    return [ColumnUse(v.name, v.type, share, ratio, gaps) for v, share, ratio, gaps in facts]
 
 
 def distance_shares(prepared: Prepared) -> HostArray:
@@ -90,14 +60,6 @@ def distance_shares(prepared: Prepared) -> HostArray:
     return shares / (shares.sum() or 1)
 
 
-def explained(traits: list[Trait], sizes: HostArray) -> float:
-    """The correlation ratio. For categories, that of their indicators taken together."""
-    counts = sizes - traits[0].gaps
-    ratios = [np.nansum(counts * trait.deviations**2) / counts.sum() for trait in traits]
-    variances = [1 if t.level is None else t.overall * (1 - t.overall) for t in traits]
-    return float(min(1, np.average(ratios, weights=variances)))
-
-
 def warn_of_repeats(
     prepared: Prepared, uses: list[ColumnUse], labels: HostArray, options: Options, log: Log
 ) -> None:
@@ -105,8 +67,8 @@ def warn_of_repeats(
     if len(uses) < 2 or labels.max() == 0:
         return
     suspects = sorted(range(len(uses)), key=lambda j: -uses[j].explained)[:SUSPECTS]
-    levels = {j: levels_of(prepared.codes[:, j], uses[j], labels) for j in suspects}
     categorical = [j for j in suspects if uses[j].type != "numeric"]
+    levels = {j: levels_of(prepared.codes[:, j], j not in categorical, labels) for j in suspects}
     for size in (1, 2, 3)[: len(uses) - 1]:
         groups = list(combinations(suspects if size == 1 else categorical, size))
         scores = [recovered(labels, [levels[j] for j in group]) for group in groups]
@@ -160,7 +122,7 @@ def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options,
     """A category differs wholly or not at all, which lets it outweigh columns of numbers."""
     pure = [use for use in uses if use.type != "numeric" and use.explained >= PURE]
     numbers = mean_filled(prepared.values[:, [use.type == "numeric" for use in uses]])
-    if not numbers.size:
+    if 4 * numbers.shape[1] < max(len(uses), 1):  # Nearly all columns are categories, on purpose.
         return
     if sum(use.share for use in pure) > 1 / 3:
         finding = "mainly sort the rows by {}"
@@ -172,36 +134,6 @@ def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options,
         advice = f"To let the numbers decide, pass {describing(names, options)}."
         quoted = listed(list(map(repr, names)))
         log.warnings.append(f"The clusters {finding.format(quoted)}. {advice}")
-
-
-def levels_of(column: HostArray, use: ColumnUse, labels: HostArray) -> HostArray:
-    """Number the categories, or the intervals that would hold the clusters; -1 if missing."""
-    seen, levels = ~np.isnan(column), np.full(len(column), -1)
-    values = column[seen]
-    if use.type == "numeric":
-        sizes = np.bincount(labels[seen])
-        means = np.bincount(labels[seen], values) / np.maximum(sizes, 1)
-        tops = np.sort(values)[sizes[np.argsort(means)].cumsum() - 1]
-        values = np.sort(tops).searchsorted(values)
-    levels[seen] = np.unique(values, return_inverse=True)[1]
-    return levels
-
-
-def recovered(labels: HostArray, columns: list[HostArray]) -> float:
-    """Goodman and Kruskal's lambda: the share of wrong guesses that knowing the columns avoids."""
-    seen = np.all([levels >= 0 for levels in columns], axis=0)
-    if np.count_nonzero(seen) < len(labels) / 2:
-        return 0
-    cells = np.zeros(np.count_nonzero(seen), np.int64)
-    for levels in columns:
-        cells = np.unique(cells * (levels.max() + 1) + levels[seen], return_inverse=True)[1]
-    if cells.max() + 1 > max(len(cells) / 5, labels.max() + 1):  # So many cells fit any labels.
-        return 0
-    places, _, counts = overlaps(cells, labels[seen])
-    best = np.zeros(cells.max() + 1)
-    np.maximum.at(best, places, counts)
-    blind = np.bincount(labels[seen]).max()
-    return float((best.sum() - blind) / max(len(cells) - blind, 1))
 
 
 def warn_of_weaknesses(

@@ -121,6 +121,8 @@ def choose_scale(roles: Roles, metric_name: str, options: Options, log: Log) -> 
             )
         log.chose("scaling", "Each column differs by 0 to 1", "numbers count by their range")
         return "none"
+    if options.transpose:  # The table's own columns were scaled before it was turned.
+        return "none"
     if not has_numbers:
         scale, reason = "none", "binary columns and ranks stay as they are"
     elif options.scale is not None:

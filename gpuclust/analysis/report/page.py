@@ -1,39 +1,50 @@
 """Put the report together: the answer first, then the evidence, then how it was made."""
 
+import re
+from base64 import b64encode
+from collections.abc import Iterable
+from hashlib import sha256
 from importlib.resources import files
 
 from gpuclust._core import counted, listed
+from gpuclust._core.markup import Markup, aside, bullets, folded, joined, section, tag
 from gpuclust.analysis.findings import RowFindings
-from gpuclust.analysis.report import tables
-from gpuclust.analysis.report.markup import Markup, aside, bullets, folded, joined, section, tag
-from gpuclust.analysis.report.summary import left_out_by_reason
-from gpuclust.analysis.report.verdict import verdict
+from gpuclust.analysis.report import figures, tables
+from gpuclust.analysis.report.rowmap import RowMap
+from gpuclust.analysis.report.summary import left_out_by_reason, shown_traits
+from gpuclust.analysis.report.verdict import BARELY_PARTED, share_parted, verdict
+from gpuclust.plot import explorer
 
-NOTHING_BUT_STYLES = "default-src 'none'; style-src 'unsafe-inline'"
+POLICY = "default-src 'none'; style-src 'unsafe-inline'; script-src 'sha256-{}'"
+ADVICE = re.compile(r"(?<=\.) (?=(?:To|If) [^.]*, (?:pass|use) )")
+"""Where a warning turns from what a reader should know to what the analyst can type."""
+
 FRAME_STYLE = "width:100%;height:720px;border:1px solid #d5d9de;resize:vertical;background:#fff"
 MOST_NAMES_LEFT_OUT = 50
 
 
 def render(analysis: RowFindings) -> str:
-    """Write what `analyze` found as one HTML page, which needs no network and no scripts."""
+    """Write what `analyze` found as one HTML page, which needs no network."""
     title = f"{counted(analysis.n_clusters, 'cluster')} in "
     title += analysis.source or counted(len(analysis.labels), "row")
-    style = files(__package__).joinpath("style.css").read_text("utf-8")
+    style, script = files(__package__).joinpath("style.css").read_text("utf-8"), explorer.script()
+    policy = POLICY.format(b64encode(sha256(script.encode()).digest()).decode())
     head = [
         tag("meta", charset="utf-8"),
         tag("meta", name="viewport", content="width=device-width, initial-scale=1"),
-        tag("meta", http_equiv="Content-Security-Policy", content=NOTHING_BUT_STYLES),
+        tag("meta", http_equiv="Content-Security-Policy", content=policy),
         tag("title", title),
         tag("style", Markup(style + tables.color_rules(analysis.n_clusters))),
     ]
-    body = tag("main", answer(analysis, title), evidence(analysis), method(analysis))
+    main = tag("main", answer(analysis, title), evidence(analysis), method(analysis))
+    body = main, tag("script", Markup(script))
     return "<!doctype html>\n" + tag("html", tag("head", head), tag("body", body), lang="en") + "\n"
 
 
 def render_framed(analysis: RowFindings) -> str:
     """The page in a frame, so that it and the notebook around it keep their own styles."""
-    page = render(analysis)
-    return str(tag("iframe", srcdoc=page, sandbox="", title="Cluster report", style=FRAME_STYLE))
+    look = {"title": "Cluster report", "style": FRAME_STYLE}
+    return str(tag("iframe", srcdoc=render(analysis), sandbox="allow-scripts", **look))
 
 
 def answer(analysis: RowFindings, title: str) -> Markup:
@@ -41,33 +52,43 @@ def answer(analysis: RowFindings, title: str) -> Markup:
     basis = counted(len(analysis.columns), "column") if analysis.columns else "given distances"
     scope = f"{counted(n_clustered, 'row')} clustered on {basis}"
     if n_aside := len(analysis.labels) - n_clustered:
-        scope += f", and {n_aside:,} set aside"
+        scope += f", and {n_aside:,} in no cluster"
+    scope += ". Each row here is a column of the table." * analysis.is_transposed
     header = tag("header", tag("h1", title), aside(scope))
-    warnings = bullets(analysis.warnings, "warnings")
+    warnings = bullets([ADVICE.split(text)[0] for text in analysis.warnings], "warnings")
     clusters = section("The clusters", tables.clusters(analysis))
     return joined([header, verdict(analysis), warnings, clusters])
 
 
 def evidence(analysis: RowFindings) -> list[Markup]:
-    from gpuclust.analysis.report import figures  # This loads matplotlib.
+    def in_pairs(plates: Iterable[figures.Plate]) -> Markup | None:
+        drawn = [plate.as_html() for plate in plates]
+        return tag("div", drawn, class_="pair") if drawn else None
 
-    parts = [section("Map", figures.cluster_map(analysis))]
-    if analysis.profile.traits:
+    rows = RowMap(analysis)
+    parts = [section("Map", rows.plate.as_html(), rows.controls())]
+    if analysis.known_groups:
+        intro = "These columns did not shape the clusters. The index is 1 if a column's groups are "
+        intro += "the clusters, and about 0 if they are unrelated."
+        crossed = tag("div", tables.known_groups(analysis), class_="row")
+        parts.append(section("Known groups", tag("p", intro), crossed))
+    if shown_traits(analysis):
         parts.append(section("Profile", tables.profile(analysis)))
-    if analysis.columns:
+    if ridges := in_pairs(figures.distributions(analysis)):
+        parts.append(section("The columns that tell the clusters apart", ridges))
+    if analysis.columns and not analysis.is_embedding:
         intro = (
             "A column with a large share of the distance has a large say in the result. "
             "One that the clusters explain well varies mostly between them, not within them."
         )
         parts.append(section("Columns", tag("p", intro), tables.columns(analysis)))
-    if tree := figures.tree(analysis):
-        parts.append(section("Tree", tree))
+    parts += [section("Tree", tree.as_html()) for tree in figures.tree(analysis)]
     if analysis.candidates:
-        curves = tag("div", figures.curves(analysis), class_="pair")
+        curves = in_pairs(figures.curves(analysis))
         scores = folded("All scores", tables.candidates(analysis))
         parts.append(section("How many clusters?", tag("p", on_count(analysis)), curves, scores))
-    if checks := figures.checks(analysis):
-        parts.append(section("Each cluster's fit", tag("div", checks, class_="pair")))
+    if checks := in_pairs(figures.checks(analysis)):
+        parts.append(section("Each cluster's fit", checks))
     return parts
 
 
@@ -75,15 +96,21 @@ def on_count(analysis: RowFindings) -> str:
     k, tried = analysis.n_clusters, [row.k for row in analysis.candidates]
     among = f"Of {tried[0]} to {tried[-1]} clusters" if len(tried) > 1 else "With so few rows"
     if not analysis.has_structure:
-        return f"{among}, no number clearly beats chance. This report has {k:,}."
+        why = ", the simplest division that is stable" * (k == analysis.suggested)
+        return f"{among}, no number clearly beats chance. This report has {k:,}{why}."
     other = "" if analysis.suggested == k else f" This report has {k:,}."
+    best = next(row for row in analysis.candidates if row.k == analysis.suggested)
+    clear = (r.merit for r in analysis.candidates if r.silhouette > r.chance_limit)
+    if best.merit < max(clear, default=1) and share_parted(analysis) < BARELY_PARTED:
+        return f"Empty space parts the rows into groups, which outweighs the merit below.{other}"
     return f"{among}, the scores favour {analysis.suggested}.{other}"
 
 
 def method(analysis: RowFindings) -> list[Markup]:
     by_reason = left_out_by_reason(analysis)
     left_out = [f"{listed(names, MOST_NAMES_LEFT_OUT)}: {why}" for why, names in by_reason.items()]
-    lists = {"Columns left out": left_out, "Notes": analysis.notes}
+    advice = list(filter(ADVICE.search, analysis.warnings))
+    lists = {"For the analyst": advice, "Columns left out": left_out, "Notes": analysis.notes}
     extras = [(tag("h3", title), bullets(items)) for title, items in lists.items() if items]
     return [
         section("Choices made", tables.choices(analysis), extras),

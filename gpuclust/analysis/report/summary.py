@@ -9,7 +9,7 @@ import numpy as np
 
 from gpuclust._core import aligned, counted, grouped, listed, printable
 from gpuclust.analysis.findings import Findings, RowFindings
-from gpuclust.validate import Trait
+from gpuclust.validate import CrossTable, Trait
 from gpuclust_kernels.runtime import HostArray
 
 WIDTH = 100
@@ -22,8 +22,9 @@ MOST_LISTED_ROWS = 100
 JSON_KEYS = (
     *("source", "command", "n_rows", "n_clusters", "suggested", "has_structure", "n_moved"),
     *("choices", "columns", "described", "left_out", "warnings", "notes"),
-    *("clusters", "profile", "candidates"),
+    *("clusters", "profile", "candidates", "known_groups", "links_cut"),
 )
+CROSS_KEYS = "clusters", "groups", "counts", "adjusted_rand"
 TRAIT_KEYS = "column", "level", "overall", "means", "deviations", "gaps"
 
 
@@ -35,7 +36,8 @@ def as_text(analysis: Findings) -> str:
         cluster_lines(analysis),
         member_lines(by_row) if by_row else [],
         profile_lines(analysis),
-        share_lines(by_row) if by_row else [],
+        share_lines(by_row) if by_row and not by_row.is_embedding else [],
+        group_lines(by_row) if by_row else [],
         [wrapped(f"Warning: {text}") for text in analysis.warnings],
         [wrapped(f"Note: {text}") for text in by_row.notes] if by_row else [],
     ]
@@ -43,7 +45,8 @@ def as_text(analysis: Findings) -> str:
 
 
 def heading(analysis: Findings) -> str:
-    rows = counted(int(analysis.sizes.sum()), "row")
+    is_turned = isinstance(analysis, RowFindings) and analysis.is_transposed
+    rows = counted(int(analysis.sizes.sum()), "column" if is_turned else "row")
     where = f" of {printable(analysis.source)}" if analysis.source else ""
     return f"{counted(analysis.n_clusters, 'cluster')} in {rows}{where}"
 
@@ -113,10 +116,9 @@ def member_lines(analysis: RowFindings) -> list[str]:
 
 def profile_lines(analysis: Findings) -> list[str]:
     """Show the traits that differ most between the clusters, and the described columns."""
-    profile = analysis.profile
-    if not profile.traits or analysis.n_clusters > MOST_CLUSTERS:
+    profile, traits = analysis.profile, shown_traits(analysis)
+    if not traits or analysis.n_clusters > MOST_CLUSTERS:
         return []
-    traits = without_complements(profile.traits)
 
     def strongest(is_described: bool) -> list[int]:
         among = [
@@ -132,8 +134,11 @@ def profile_lines(analysis: Findings) -> list[str]:
     return [f"Means and shares{rest}:", replace(profile, traits=shown).table()]
 
 
-def without_complements(traits: list[Trait]) -> list[Trait]:
-    """Of two levels, the share of one says it all."""
+def shown_traits(analysis: Findings) -> list[Trait]:
+    """Of two levels, the share of one says it all. An embedding's components say nothing."""
+    traits = analysis.profile.traits
+    if isinstance(analysis, RowFindings) and analysis.is_embedding:
+        traits = [trait for trait in traits if trait.column in analysis.described]
     by_column = grouped((trait.column, trait) for trait in traits)
     return [
         trait
@@ -153,6 +158,16 @@ def share_lines(analysis: RowFindings) -> list[str]:
     if is_wide and len(parts) > 5:
         parts[5:] = ["the others less"]
     return [wrapped(f"Share of the distance: {'; '.join(parts)}.")] if parts else []
+
+
+def group_lines(analysis: RowFindings) -> list[str]:
+    """A table that is too large for a terminal gives only its index."""
+    parts = []
+    for name, table in analysis.known_groups.items():
+        counts, _, index = str(table).rpartition("\n\n")
+        fits = max(table.counts.shape) <= MOST_CLUSTERS
+        parts.append(f"Clusters by {printable(name)}:\n" + f"{counts}\n" * fits + index)
+    return ["\n\n".join(parts)] if parts else []
 
 
 def as_data(analysis: Findings, **more: Any) -> dict[str, Any]:
@@ -184,6 +199,8 @@ def plain(value: Any) -> Any:
         value = value.tolist()
     if hasattr(value, "_asdict"):
         value = value._asdict()
+    if isinstance(value, CrossTable):
+        value = {key: getattr(value, key) for key in CROSS_KEYS}
     if isinstance(value, dict):
         return {key: plain(each) for key, each in value.items()}
     if isinstance(value, list):

@@ -1,16 +1,16 @@
 """The report's tables. Names from the data appear here, where a browser wraps and shapes them."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from gpuclust._core import counted, grouped, shortened
+from gpuclust._core.markup import Markup, aside, folded, row_heading, table, tag
 from gpuclust._core.text import sentence
 from gpuclust.analysis.findings import ColumnUse, RowFindings
-from gpuclust.analysis.report.markup import Markup, aside, folded, row_heading, table, tag
-from gpuclust.analysis.report.summary import members, without_complements
+from gpuclust.analysis.report.summary import members, shown_traits
 from gpuclust.plot.colors import colors_of
 from gpuclust.plot.heatmaps import FULL_DEVIATION, diverging, most_telling
 from gpuclust.validate.choosing import HEADINGS, STABLE_OVERLAP
@@ -97,7 +97,7 @@ def clusters(analysis: RowFindings) -> list[Markup]:
 
 
 def profile(analysis: RowFindings) -> list[Markup]:
-    traits = without_complements(analysis.profile.traits)
+    traits = shown_traits(analysis)
     k = min(analysis.n_clusters, MOST_CLUSTERS)
     order = most_telling(replace(analysis.profile, traits=traits))[: MOST_CELLS // (k + 8)]
     first, rest = (
@@ -168,6 +168,19 @@ def columns(analysis: RowFindings) -> list[Markup]:
         which = "other" if len(lines) == len(uses) else "next"
         parts.append(folded(f"The {which} {len(rest):,} columns", table(headings, rest, "columns")))
     return parts
+
+
+def known_groups(analysis: RowFindings) -> Iterator[Markup]:
+    for name, found in analysis.known_groups.items():
+        rows = []
+        for cluster, counts in zip(found.clusters[:MOST_CLUSTERS], found.counts, strict=False):
+            shades = SHADES - np.rint(0.6 * SHADES * counts / counts.sum()).astype(int)
+            cells = (
+                tag("td", f"{n:,}", class_=f"h{h}") for n, h in zip(counts, shades, strict=True)
+            )
+            rows.append(tag("tr", row_heading(badge(cluster)), cells))
+        index = aside(f"Adjusted Rand index: {found.adjusted_rand:z.2f}")
+        yield tag("div", tag("h3", name), table(["", *found.groups], rows, "cross"), index)
 
 
 def candidates(analysis: RowFindings) -> Markup:

@@ -5,11 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpuclust._core import listed
+from gpuclust._core.markup import Markup, tag
 from gpuclust.analysis.findings import RowFindings
-from gpuclust.analysis.report.markup import Markup, tag
-from gpuclust.validate.choosing import STABLE_OVERLAP, WEAK_SILHOUETTE
+from gpuclust.validate.choosing import FEW_ROWS, STABLE_OVERLAP, WEAK_SILHOUETTE
 
+NO_EVIDENCE, TOO_FEW = "No evidence", "Too few rows to tell"
 CLEAR_SILHOUETTE = 0.5
+BARELY_PARTED = 0.001
+"""A share of the pairs of close neighbours. Slices of a cloud part ten times as many."""
 
 
 class Judgement(NamedTuple):
@@ -41,8 +44,10 @@ def advice(structure: Judgement, separation: Judgement, stability: Judgement) ->
         return "Do not rely on these clusters as they are: another sample would give other ones."
     if structure.grade == "unknown" or stability.grade == "unknown":
         return "These clusters could not be fully checked, so take them as a description only."
-    if structure.grade == "poor":
-        advice = "There is no evidence of natural groups, so these clusters only divide the rows."
+    if structure.answer == TOO_FEW:
+        advice = "There are too few rows to tell whether these clusters are natural groups."
+    elif structure.grade == "poor":
+        advice = "There is no evidence that these clusters are natural groups."
     elif separation.grade == "good":
         advice = "These are distinct groups."
     elif separation.grade == "fair":
@@ -62,18 +67,24 @@ def structure(analysis: RowFindings) -> Judgement:
         if analysis.candidates and k > analysis.candidates[-1].k:
             evidence += f" The scores stop at {analysis.candidates[-1].k}."
         return Judgement(question, "unknown", "Not tested", evidence)
-    if analysis.has_structure and k == analysis.suggested and row.silhouette <= row.chance_limit:
+    has_gaps = k == analysis.suggested and row.silhouette <= row.chance_limit
+    if analysis.has_structure and (has_gaps or share_parted(analysis) < BARELY_PARTED):
         return Judgement(question, "good", "Yes", "Similar data without groups have no such gaps.")
     if row.only_outliers and not analysis.has_structure:
-        return Judgement(question, "poor", "No", "The cut only splits off a few outlying rows.")
-    evidence = f"Similar data without groups reach a silhouette of {row.chance_limit:z.2f}."
-    if row.silhouette <= row.chance_limit:
+        return Judgement(question, "poor", NO_EVIDENCE, "The cut only splits off a few outliers.")
+    evidence = f"The silhouette is {row.silhouette:z.2f}, and similar data without groups reach "
+    evidence += f"up to {row.chance_limit:z.2f}."
+    if row.silhouette <= row.chance_limit or not analysis.has_structure:
         if analysis.has_structure:
             evidence += f" With {analysis.suggested} clusters, these data beat chance."
-        return Judgement(question, "poor", "No", evidence)
-    if analysis.has_structure:
-        return Judgement(question, "good", "Yes", evidence)
-    return Judgement(question, "poor", "Not clearly", evidence)
+        is_few = analysis.sizes.sum() < FEW_ROWS and not analysis.has_structure
+        return Judgement(question, "poor", TOO_FEW if is_few else NO_EVIDENCE, evidence)
+    return Judgement(question, "good", "Yes", evidence)
+
+
+def share_parted(analysis: RowFindings) -> float:
+    shares = next(iter(analysis.links_cut.values()), [])
+    return dict(enumerate(shares, 2)).get(analysis.n_clusters, np.nan)
 
 
 def separation(analysis: RowFindings) -> Judgement:
@@ -84,6 +95,8 @@ def separation(analysis: RowFindings) -> Judgement:
     evidence = f"The mean silhouette is {mean:z.2f}, where 0 is touching and 1 is far apart."
     if mean >= CLEAR_SILHOUETTE:
         return Judgement(question, "good", "Clearly", evidence)
+    if share_parted(analysis) < BARELY_PARTED:
+        return Judgement(question, "good", "Clearly", "Empty space lies between the clusters.")
     if mean >= WEAK_SILHOUETTE:
         return Judgement(question, "fair", "Moderately", evidence)
     return Judgement(question, "poor", "Weakly", evidence)
@@ -95,15 +108,12 @@ def stability(analysis: RowFindings) -> Judgement:
         return Judgement(question, "unknown", "Not tested", "The rows were not resampled.")
     shaky = np.flatnonzero(~(overlaps >= STABLE_OVERLAP))
     if not len(shaky):
-        evidence = f"The least stable cluster still overlaps its match by {overlaps.min():.2f}."
-        return Judgement(question, "good", "Yes", evidence)
-    if len(shaky) == len(overlaps):
-        evidence = f"No cluster reaches an overlap of {STABLE_OVERLAP}."
-    else:
-        which = "Cluster {} stays" if len(shaky) == 1 else "Clusters {} stay"
-        evidence = (
-            f"{which.format(listed(shaky.tolist(), 6))} below an overlap of {STABLE_OVERLAP}."
-        )
+        evidence = f"Even the least stable cluster comes back {overlaps.min():.0%} the same."
+        is_whole = overlaps.min() >= 0.995
+        return Judgement(question, "good", "Yes", "They come back whole." if is_whole else evidence)
+    which = "Cluster {} comes" if len(shaky) == 1 else "Clusters {} come"
+    which = "They all come" if len(shaky) == len(sizes) else which.format(listed(shaky.tolist(), 6))
+    evidence = f"{which} back less than {STABLE_OVERLAP:.0%} the same."
     if sizes[shaky].sum() > sizes.sum() / 2:
         return Judgement(question, "poor", "Mostly not", evidence)
     return Judgement(question, "fair", "Partly", evidence)

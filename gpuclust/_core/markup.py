@@ -5,7 +5,7 @@ from html import escape
 
 from gpuclust._core.text import readable
 
-EMPTY_ELEMENTS = ("meta",)
+EMPTY_ELEMENTS = "meta", "input"
 
 
 class Markup(str):

@@ -15,7 +15,7 @@ from matplotlib.figure import Figure
 from matplotlib.path import Path
 from matplotlib.transforms import Affine2D, Transform
 
-from gpuclust.analysis.report.markup import Markup, tag
+from gpuclust._core.markup import Markup, tag
 
 POINTS_PER_INCH = 72
 LETTER_WIDTH = 0.6
@@ -47,6 +47,14 @@ class Writer(RendererBase):
         self.height = height
         self.downward = Affine2D().scale(1, -1).translate(0, height)
         self.elements: list[Markup] = []
+        self.ids: list[str | None] = []
+
+    def open_group(self, s: str, gid: Any = None) -> None:
+        """An artist's id becomes the class of what it draws."""
+        self.ids.append(gid or (self.ids[-1] if self.ids else None))
+
+    def close_group(self, s: str) -> None:
+        self.ids.pop()
 
     def draw_path(
         self, gc: GraphicsContextBase, path: Path, transform: Transform, rgbFace: Any = None
@@ -83,7 +91,9 @@ class Writer(RendererBase):
     def add_path(self, steps: str, color: Any, **style: object) -> None:
         opacity = None if color is None or to_rgba(color)[3] == 1 else to_rgba(color)[3]
         if steps:
-            self.elements.append(tag("path", d=steps, opacity=opacity, **style))
+            self.elements.append(
+                tag("path", d=steps, opacity=opacity, class_=self.ids[-1], **style)
+            )
 
     def draw_text(
         self,
@@ -97,11 +107,13 @@ class Writer(RendererBase):
         mtext: Any = None,
     ) -> None:
         """Anchor text where it is aligned, so that it stays there in any font and size."""
-        anchor, share = ANCHORS[mtext.get_horizontalalignment()]
+        # Text of several lines comes without its artist, and is only used centred.
+        anchor, share = ANCHORS[mtext.get_horizontalalignment() if mtext else "center"]
         shift = share * self.get_text_width_height_descent(s, prop, False)[0]
         x, y = x + shift * math.cos(math.radians(angle)), y - shift * math.sin(math.radians(angle))
         place = f"translate({number(x)} {number(y)})" + (f"rotate({-angle:g})" if angle else "")
-        kind = "boxed" if mtext.get_bbox_patch() else None
+        kinds = mtext and mtext.get_bbox_patch() and "boxed", self.ids[-1]
+        kind = " ".join(filter(None, kinds)) or None
         self.elements.append(tag("text", s, transform=place, text_anchor=anchor, class_=kind))
 
     def get_text_width_height_descent(

@@ -1,6 +1,8 @@
 """The estimators beside the scikit-learn classes that they stand in for."""
 
 from collections.abc import Iterator
+from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -47,23 +49,29 @@ def means(data: Dataset, k: int, target: float) -> Case:
 
 
 def stream(data: Dataset, k: int, batch: int) -> Case:
-    """One pass of `partial_fit`, the first batch included. The criterion is that of all rows."""
+    """Passes of `partial_fit` from three seeds, as either side's criterion varies between them.
 
-    def fed(model: Any, X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        for start in range(0, len(X), batch):
+    The first batch is included, and the criterion is that of all rows.
+    """
+
+    def passes(cls: Any, X: np.ndarray) -> tuple[np.ndarray, list[np.ndarray]]:
+        models = [cls(fitting(k, X), random_state=seed) for seed in range(3)]
+        for model, start in product(models, range(0, len(X), batch)):
             model.partial_fit(X[start : start + batch])
-        return X, model.cluster_centers_
+        return X, [model.cluster_centers_ for model in models]
 
-    def criterion(answer: tuple[np.ndarray, np.ndarray]) -> float:
+    def criterion(answer: tuple[np.ndarray, list[np.ndarray]]) -> float:
         from sklearn.metrics import pairwise_distances_argmin_min
 
-        return float(np.square(pairwise_distances_argmin_min(*answer)[1], dtype=float).sum())
+        X, fits = answer
+        distances = [pairwise_distances_argmin_min(X, centres)[1] for centres in fits]
+        return float(np.square(distances, dtype=float).sum())
 
     def our_pass(e: Any, X: np.ndarray) -> Any:
-        return fed(e.KMeans(fitting(k, X), random_state=0, backend="numba"), X)
+        return passes(partial(e.KMeans, backend="numba"), X)
 
     def their_pass(s: Any, X: np.ndarray) -> Any:
-        return fed(s.MiniBatchKMeans(fitting(k, X), random_state=0), X)
+        return passes(s.MiniBatchKMeans, X)
 
     ours = Contender("gpuclust", "gpuclust.estimators", our_pass, digest=criterion)
     peers = (Contender("scikit-learn", "sklearn.cluster", their_pass, digest=criterion),)
@@ -104,6 +112,11 @@ def cases() -> Iterator[Case]:
     yield stream(sipu("worms_2"), 35, 2048)  # Its rows come group by group.
     yield stream(embeddings(117_000), 256, 4096)
     yield stream(embeddings(117_000), 64, 1024)
+    # These shaped no constant.
+    yield stream(clustered(300_000, 9, 23, "float32"), 23, 2500)
+    yield stream(clustered(120_000, 130, 150), 150, 3000)
+    yield stream(gaussian(250_000, 45, "float32"), 30, 512)
+    yield stream(gaussian(20_000, 60), 200, 256)
 
 
 CASES = list(cases())

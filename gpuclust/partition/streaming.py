@@ -19,9 +19,11 @@ from gpuclust.partition._seeding import TooFewDistinctRowsError
 from gpuclust.partition.leaders import kleaders
 from gpuclust.partition.placing import at_safe_scale
 from gpuclust_kernels import BackendChoice, Rows, get_backend, workloads
+from gpuclust_kernels.array_backend.leaders.assignment import as_rows
 from gpuclust_kernels.formulas.metric import Measure
-from gpuclust_kernels.formulas.underflow import magnified
-from gpuclust_kernels.runtime import HostArray
+from gpuclust_kernels.formulas.underflow import least_safe_size, magnified
+from gpuclust_kernels.protocol import Backend
+from gpuclust_kernels.runtime import HostArray, to_host
 
 SURPRISE = 0.25
 """The share by which a batch's rows must cost more than earlier ones for the leaders to regroup."""
@@ -31,6 +33,9 @@ ITERATIONS_PER_BATCH = 5
 
 FEWEST_ROWS_DRAWN, ROWS_DRAWN_PER_LEADER = 1024, 6
 """So many rows of a batch are clustered. With 512, streams of embeddings ended 0.15% higher."""
+
+MOST_BYTES_UNSCREENED = 1 << 15
+"""Of leaders. With so few, a screen saves nothing, and its bookkeeping adds a third or more."""
 
 
 class Stream(NamedTuple):
@@ -96,11 +101,16 @@ class MiniBatches:
         seconds = numpy_seconds(len(rows) * len(leaders), rows.cells_per_row)
         work = partial(workloads.means, table, len(leaders), 1)
         backend = get_backend(self.backend, table, seconds, work)
-        rows, leaders, exponent = at_safe_scale(rows, leaders)
-        assignment = backend.assignment(backend.load_for_centres(rows))
-        assignment.assign(leaders)
-        costs = weights * np.square(magnified(assignment.distances(), -exponent))
-        return assignment.labels, self.rule.scale * costs
+        distances, labels = nearest_leaders(backend, rows, leaders)
+        if distances.min() < least_safe_size(leaders.dtype):  # Underflow cannot sway longer ones.
+            rows, leaders, exponent = at_safe_scale(rows, leaders)
+            if exponent:
+                distances, labels = nearest_leaders(backend, rows, leaders)
+                distances = magnified(distances.astype(np.float64), -exponent)
+        costs = np.square(distances, dtype=np.float64)
+        costs *= weights
+        costs *= self.rule.scale
+        return labels, costs
 
     def masses(self, stream: Stream) -> HostArray:
         """The sum of unit rows is shorter than their weight, by their cosine distances."""
@@ -139,6 +149,18 @@ class MiniBatches:
         shifts = np.square(old - fit.leaders[heirs]).sum(axis=1)
         handed = self.moved(Stream(fit.leaders, np.zeros(k), 0), old, stream.weights, heirs)
         return Stream(*handed, stream.cost + self.rule.scale * float(masses @ shifts)), fit.leaders
+
+
+def nearest_leaders(
+    backend: Backend, rows: Rows, leaders: HostArray
+) -> tuple[HostArray, HostArray]:
+    rows = backend.load_for_centres(rows)
+    if leaders.nbytes <= MOST_BYTES_UNSCREENED:
+        distances, labels = backend.nearest(rows, as_rows(backend, rows, leaders))
+        return to_host(distances), to_host(labels)
+    assignment = backend.assignment(rows)
+    assignment.assign(leaders)
+    return assignment.distances(), assignment.labels
 
 
 def coreset(weights: HostArray, costs: HostArray, k: int) -> tuple[HostArray, HostArray]:

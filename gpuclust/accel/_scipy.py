@@ -31,6 +31,9 @@ METHODS = {"single", "complete", "average", "weighted", *EUCLIDEAN_METHODS}
 SECONDS_PER_CELL, SECONDS_PER_LINKED_PAIR = 2e-10, 6e-9
 """SciPy's quickest metrics take this for each feature of a pair, and a tree for each pair."""
 
+MOST_PAIRS_IN_CACHE, SECONDS_PER_UNCACHED_PAIR = 1 << 23, 2e-8
+"""A tree that updates a larger matrix waits for memory. With 13,000 rows a pair took twice this."""
+
 COSTS = {"jaccard": 4, "jensenshannon": 40, "mahalanobis": 20, "seuclidean": 3}
 """How many times as long some others take."""
 
@@ -100,13 +103,19 @@ def linkage(
         claim(len(y) * SECONDS_PER_LINKED_PAIR / 2, lambda: has_heavy_ties(y))
         require(y.min() >= 0 and y.max() < np.inf, "negative or infinite distances")
         return hierarchy.linkage(doubles(y), method, progress=False)
+    is_uncached = method != "single" and count_pairs(len(y)) > MOST_PAIRS_IN_CACHE
+    per_pair = SECONDS_PER_UNCACHED_PAIR if is_uncached else SECONDS_PER_LINKED_PAIR
+    return link_rows(claim, y, method, metric, per_pair)
+
+
+def link_rows(claim: Claim, X: HostArray, method: str, metric: Any, per_pair: float) -> HostArray:
     require_known(metric, {})
     require(metric == "euclidean" or method not in EUCLIDEAN_METHODS, METRIC)
-    seconds = count_pairs(len(y)) * (SECONDS_PER_LINKED_PAIR + pair_seconds(y, metric, {}))
-    claim(seconds, lambda: has_heavy_ties(y, metric))
-    is_hollow = len(y) == y.shape[1] and np.allclose(y.diagonal(), 0)
-    require(len(y) > 1 and not is_hollow, "rows that look like distances")  # SciPy warns of those.
-    return hierarchy.linkage(rows_for(metric, y), method, metric, progress=False)
+    seconds = count_pairs(len(X)) * (per_pair + pair_seconds(X, metric, {}))
+    claim(seconds, lambda: has_heavy_ties(X, metric))
+    is_hollow = len(X) == X.shape[1] and np.allclose(X.diagonal(), 0)
+    require(len(X) > 1 and not is_hollow, "rows that look like distances")  # SciPy warns of those.
+    return hierarchy.linkage(rows_for(metric, X), method, metric, progress=False)
 
 
 def fast_linkage(
@@ -132,7 +141,7 @@ def vector_linkage(
     require(method == "single" or method in EUCLIDEAN_METHODS, OPTION)
     as_in_scipy = "chebyshev", "cityblock", "correlation", "cosine", "euclidean", "sqeuclidean"
     require(metric in as_in_scipy and extraarg is None, METRIC)
-    return linkage(claim, numbers(X, 2), method, metric)
+    return link_rows(claim, numbers(X, 2), method, metric, SECONDS_PER_LINKED_PAIR)
 
 
 STAND_INS = (

@@ -27,7 +27,7 @@ from gpuclust.accel._routing import REFUSED, Claim, StandIn, require
 from gpuclust.hierarchy.connectivity import read_graph
 from gpuclust.partition.replaying import descend_from, seed_rows
 from gpuclust_kernels import count_pairs
-from gpuclust_kernels.runtime import Array, HostArray
+from gpuclust_kernels.runtime import Array, HostArray, over_bands
 from gpuclust_kernels.runtime.threads import thread_count, thread_limit
 
 OWN_METRICS = {"cityblock", "cosine", "euclidean", "l1", "l2", "manhattan"}
@@ -45,6 +45,9 @@ SECONDS_PER_GRAPH_ROW = 2e-5
 SECONDS_PER_SEARCH = 3e-6
 SECONDS_PER_SCORED_PAIR = 4e-9
 FEWEST_ITERATIONS = 10
+
+FEWEST_CELLS_FOR_BANDS = 1 << 19
+"""The variance of fewer takes about a millisecond."""
 
 MOST_COLUMNS_FOR_TREES = 15
 """With more, scikit-learn's searches measure all pairs."""
@@ -174,6 +177,26 @@ def read_weighted(X: Any, sample_weight: Any) -> tuple[Array, HostArray]:
     return X, doubles(sample_weight)
 
 
+def within_openmp() -> AbstractContextManager[None]:
+    """The threads that scikit-learn's k-means may use, which threadpoolctl can limit."""
+    from sklearn.utils._openmp_helpers import _openmp_effective_n_threads
+
+    return within(_openmp_effective_n_threads())
+
+
+def tolerance(claim: Claim, /, X: Any, tol: float) -> np.float64:
+    """A share of the columns' mean variance. The original's copy of X can take a fifth of a fit.
+
+    In float32 its sums round enough to move the stop, so those stay its own.
+    """
+    is_plain = type(X) is np.ndarray and X.dtype == np.float64 and X.flags.c_contiguous
+    require(is_plain and tol and X.size >= FEWEST_CELLS_FOR_BANDS, None)
+    with within_openmp():
+        centre = np.sum(over_bands(lambda band: np.einsum("ij->j", X[band]), X), axis=0) / len(X)
+        squares = over_bands(lambda band: np.square(X[band] - centre).sum(), X)
+    return np.sum(squares) / X.size * tol
+
+
 def seeds(
     claim: Claim,
     /,
@@ -188,7 +211,8 @@ def seeds(
     require(n_local_trials is None, OPTION)
     claim(2 * FEWEST_ITERATIONS * means_seconds(X, n_clusters), lambda: X.dtype == np.float32)
     random = deepcopy(random_state)  # The original must find it untouched, if it takes over.
-    rows = seed_rows(X, n_clusters, weights, random)
+    with within_openmp():
+        rows = seed_rows(X, n_clusters, weights, random)
     random_state.set_state(random.get_state(legacy=False))
     return X[rows].toarray() if issparse(X) else X[rows], rows
 
@@ -290,6 +314,7 @@ HDBSCAN, SCORES = "sklearn.cluster._hdbscan.hdbscan", "sklearn.metrics.cluster._
 STAND_INS = (
     StandIn("AgglomerativeClustering", TREES, "ward_tree", ward_tree),
     StandIn("AgglomerativeClustering", TREES, "linkage_tree", other_tree),
+    StandIn("KMeans, tolerance", MEANS, "_tolerance", tolerance),
     StandIn("KMeans, seeding", MEANS, "_kmeans_plusplus", seeds),
     StandIn("KMeans, descent", MEANS, "_kmeans_single_lloyd", descent),
     StandIn("KMeans, descent", MEANS, "_kmeans_single_elkan", descent),

@@ -199,6 +199,13 @@ def test_sparse_means(form):
     assert_same_fit(*both_ways(lambda: KMeans(5, random_state=0).fit(form(WORDS))))
 
 
+def test_the_tolerance_of_many_rows_far_from_the_origin():
+    rows = np.tile(X, (900, 1)) + 1e6
+    found, expected = both_ways(lambda: KMeans(2, init=rows[:2], max_iter=1).fit(rows)._tol)
+    assert "KMeans, tolerance" in [calls.name for calls in accel.report()]
+    assert_same(found / expected, np.float64(1))
+
+
 def is_accepted(call):
     try:
         call()

@@ -99,6 +99,7 @@ def test_limits_on_threads_hold(monkeypatch):
         seen.append(thread_count())
         raise ValueError
 
+    monkeypatch.setattr(_sklearn, "seed_rows", note)
     monkeypatch.setattr(_sklearn, "descend_from", note)
     monkeypatch.setattr(_sklearn.density, "dbscan", note)
     accel.install("always")
@@ -106,7 +107,7 @@ def test_limits_on_threads_hold(monkeypatch):
         KMeans(2).fit(X)
     for n_jobs in 1, -1, None:
         DBSCAN(n_jobs=n_jobs).fit(X)
-    assert seen == [1, 1, thread_count(), thread_count()]
+    assert seen == [1, 1, 1, thread_count(), thread_count()]
 
 
 def test_small_jobs_stay_and_missed_ones_add_up(monkeypatch):

@@ -234,6 +234,9 @@ def test_the_next_stage_is_loaded_ahead_of_the_arithmetic(nvrtc, name):
         ("find_pairs", 13),  # Converts the limits, and compares what is within them.
         ("sum_savings", 488),  # Four copies of 7 for each pair that saves, and the totals.
         ("move_rows", 10),  # Exact sums.
+        ("nearest_rows", 4),  # One for each of a thread's queries, after its search.
+        ("nearest_in_matrix", 4),
+        ("merge_rows", 43),  # Three copies of Ward's update, which rounds as on the CPU.
     ],
 )
 def test_float64_instructions_of_float32_jobs(nvrtc, name, most):

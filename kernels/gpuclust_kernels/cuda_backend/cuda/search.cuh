@@ -38,8 +38,7 @@ DEVICE void search(SEARCH_PARAMETERS, MeasureTile measure_tile) {
                 const Height height = measured[i][j];
                 if (!(height < Height(infinity()))) *not_finite = 1;
                 // A thread meets its targets in ascending order, so only a lower key can win.
-                if (height < least[i] &&
-                    (nearest[i] == GONE || tie_key(height) < tie_key(least[i]))) {
+                if (height < least[i] && (nearest[i] == GONE || has_lower_key(height, least[i]))) {
                     least[i] = height;
                     nearest[i] = target;
                 }

@@ -1,7 +1,12 @@
 // Order neighbours and pairs by `key_of_bits`, `pair_rank` and `precedes`, which are generated from
 // formulas/ties.py. Clusters are fewer than 2^31, so a rank fits.
 
-DEVICE int64 tie_key(double height) { return key_of_bits(__double_as_longlong(fabs(height))); }
+// A mask drops the sign, as `fabs` is a float64 instruction.
+DEVICE int64 tie_key(double height) { return key_of_bits(as_word(height) & ~0ULL >> 1); }
+
+static_assert(KEY_SHIFT < 52 - 23, "Two floats never share a key, so they need no converting.");
+DEVICE bool has_lower_key(float height, float other) { return fabs(height) < fabs(other); }
+DEVICE bool has_lower_key(double height, double other) { return tie_key(height) < tie_key(other); }
 
 // One of the heights that have this key.
 DEVICE double height_of_key(int64 key) { return __longlong_as_double(key << KEY_SHIFT); }

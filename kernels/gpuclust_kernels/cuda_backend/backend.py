@@ -182,6 +182,7 @@ class CudaBackend(ArrayBackend):
 
     known_weights: tuple[HostArray | None, Array] = None, None
     last_rounded: ref[RoundedRows] | None = None
+    last_groups: reducing.DeviceGroups | None = None
 
     def load_for_centres(self, rows: Rows) -> Rows:
         return rows if must_stream(self.gpu, rows.blocks[0]) else self.load(rows)
@@ -234,7 +235,10 @@ class CudaBackend(ArrayBackend):
         if isinstance(source, Matrix):
             return super().capped_sums(source, candidates, groups)
         self.try_out(trials.sums, source)
-        return reducing.capped_sums(self.gpu, source, candidates, groups)
+        known = self.last_groups
+        if known is None or known.rows is not source or known.groups is not groups:
+            known = self.last_groups = reducing.DeviceGroups(self.gpu, source, groups)
+        return known.capped_sums(candidates)
 
 
 def open_backend(data: Any, host: Callable[[], Backend]) -> CudaBackend:

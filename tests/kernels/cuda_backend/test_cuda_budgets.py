@@ -9,6 +9,7 @@ from gpuclust_kernels.cuda_backend.backend import CudaBackend
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
 from gpuclust_kernels.cuda_backend.pairwise import STEPS_PER_PAIR
 from gpuclust_kernels.cuda_backend.routes import Routes
+from gpuclust_kernels.selection import open_numba
 from simulated_gpu.controls import watching
 
 pytestmark = pytest.mark.simulated
@@ -24,7 +25,7 @@ def table(kind, n_rows=N, n_features=32):
 
 
 def watch(cupy, job, X, *arguments, routes=None, **options):
-    backend, rows = CudaBackend(open_launcher(None), on_trial=True), cupy.asarray(X)
+    backend, rows = CudaBackend(open_launcher(None), open_numba, on_trial=True), cupy.asarray(X)
     backend.gpu.routes = routes or backend.gpu.routes
     with watching() as activity:
         job(rows, *arguments, backend=backend, **options)
@@ -139,6 +140,17 @@ def test_trees_on_a_matrix(cupy, method, launches, waits):
     assert activity.bytes_to_device + activity.bytes_to_host < 60 * N
 
 
+@pytest.mark.parametrize(
+    ("method", "launches", "waits"), [("complete", 570, 170), ("average", 1050, 280)]
+)
+def test_trees_with_room_for_half_of_the_matrix(cupy, method, launches, waits):
+    activity = watch(cupy, g.linkage, table("gaussian"), method, memory_limit=2 * N * N)
+    assert activity.launches["sort_heaps"] == activity.launches["pool_pairs"] == 1  # One pass.
+    assert len(activity.log) < launches and activity.waits < waits
+    assert sum(each[-1] for each in activity.arguments_of("measure_listed")) < 5 * N
+    assert activity.bytes_to_device + activity.bytes_to_host < 750 * N
+
+
 @pytest.mark.parametrize("kind", ["gaussian", "clustered"])
 def test_k_means_rounds_its_rows_once(cupy, kind):
     X = table(kind, 4200)
@@ -147,6 +159,7 @@ def test_k_means_rounds_its_rows_once(cupy, kind):
     assert len(activity.log) < 6 * 13 and activity.waits < 6 * 8
     assert screened(activity, "screen_halves") <= 6 * len(X)
     assert searched_in_full(activity) < 0.01 * 6 * len(X)
+    assert activity.bytes_to_device + activity.bytes_to_host < 65 * len(X)
 
 
 def test_k_means_with_seeding_and_refinement_fetches_nothing_for_each_row(cupy):
@@ -191,6 +204,13 @@ def test_silhouettes_take_one_launch(cupy):
     silhouettes = watch(cupy, g.silhouette, table("gaussian"), np.arange(N) % 200)
     assert silhouettes.launches == {"sum_capped": 1} and silhouettes.waits < 8
     assert silhouettes.bytes_to_host < 8.1 * 200 * N and silhouettes.bytes_to_device < 40 * N
+
+
+def test_bands_of_silhouettes_send_the_clusters_once(cupy, monkeypatch):
+    monkeypatch.setattr("gpuclust.validate.silhouettes.ROWS_PER_BAND", N // 10)
+    activity = watch(cupy, g.silhouette, table("gaussian"), np.arange(N) % 20)
+    assert activity.launches == {"sum_capped": 10} and activity.waits < 25
+    assert activity.bytes_to_device < 40 * N
 
 
 def test_a_launch_of_sums_counts_a_whole_tile_for_each_small_cluster(cupy, monkeypatch):

@@ -330,11 +330,15 @@ def test_sums_over_empty_groups_and_groups_of_several_pieces(cuda, monkeypatch):
     rows, caps = read_rows(random.random((300, 5)), "cityblock", {}), tuple(random.random((2, 290)))
     edges = np.array([0, 0, 140, 141, 141, 290, 290])
     groups = Groups(random.permutation(300)[:290], edges, random.random(290), caps)
-    found, expected = (
-        each.capped_sums(each.load(rows), np.arange(99, 0, -1), groups)
-        for each in (cuda, ArrayBackend())
-    )
-    assert_allclose(found, expected, rtol=1e-13)
+    first, second = cuda.load(rows), cuda.load(rows.take(np.arange(300)[::-1]))
+    heavier = groups._replace(weights=2 * groups.weights)
+    # The device keeps the last groups, which serve only the second call.
+    calls = [(first, groups), (first, groups), (first, heavier), (second, heavier)]
+    for loaded, each in calls:
+        candidates, on_host = random.permutation(300)[:99], ArrayBackend()
+        table = read_rows(to_host(loaded.blocks[0]), "cityblock", {})
+        expected = on_host.capped_sums(table, candidates, each)
+        assert_allclose(cuda.capped_sums(loaded, candidates, each), expected, rtol=1e-13)
 
 
 @pytest.mark.parametrize(

@@ -25,6 +25,11 @@ def read_source(
 ) -> Source:
     """Tell observations from condensed and square distances, and check them."""
     refuse_dask(y, name)
+    if is_sparse(y) and metric == "precomputed":
+        raise TypeError(
+            f"{name} is sparse, but the distances of all pairs are needed here. hdbscan and dbscan "
+            "take a graph of distances, and linkage takes one as connectivity."
+        )
     if metric == "precomputed" or (
         not (is_frame(y) or is_sparse(y)) and as_array(y, name).ndim == 1
     ):

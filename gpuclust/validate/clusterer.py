@@ -150,9 +150,10 @@ def open_clusterer(
         X = source.values if is_function(metric) else X
         cells, width, metric = source.values, 8, "precomputed"
     else:
-        if method == "kleaders":  # Refuse the parameters that its leaders cannot honour.
-            choose_rule(metric or "euclidean", False, params)
-        cells, width, metric = source.blocks[0], source.cells_per_row, source.measure
+        cells, width, metric = source.blocks[0], source.cells_per_row, metric or "euclidean"
+        # Under a fitted measure, k-leaders would take medoids. Centres need no fit.
+        if not (method == "kleaders" and choose_rule(metric, False, params)):
+            metric = source.measure
     seconds = len(source) * NUMPY_SECONDS_PER_MERGE + numpy_seconds(len(source) ** 2, width)
     engine = get_backend(backend, cells, n_runs * seconds)
     if is_sparse(X):

@@ -12,12 +12,14 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpuclust._core import as_floats
+from gpuclust._measuring.packing import read_bytes
 from gpuclust.distance import pdist
 from gpuclust.validate.clusterer import Clusterer
 from gpuclust.validate.copula import MOST_COLUMNS_TO_ADJUST, Copula
 from gpuclust.validate.sparse_copula import SparseCopula
 from gpuclust_kernels import Rows
 from gpuclust_kernels.runtime import HostArray, Progress, is_sparse
+from gpuclust_kernels.sparse_rows import with_values
 
 MOST_ROWS = 800
 """Larger references score no higher and vary no more, so this errs towards no structure."""
@@ -89,7 +91,10 @@ def table_maker(
 ) -> Maker:
     measure, metric = source.measure, clusterer.metric
     copula: Copula | SparseCopula
-    if (schema := measure.values["schema_"]) is None:
+    if is_packed := measure.values.get("packed_"):
+        codes = np.unpackbits(read_bytes(clusterer.data, "X"), axis=1)
+        is_nominal = np.zeros(codes.shape[1], bool)
+    elif (schema := measure.values["schema_"]) is None:
         codes = clusterer.data if source.is_sparse else as_floats(clusterer.data, "X")
         if source.is_sparse and codes.shape[1] <= MOST_COLUMNS_TO_ADJUST:
             codes = codes.toarray()  # Only the sample, and only of so few columns.
@@ -104,14 +109,37 @@ def table_maker(
         copula = Copula.fit(codes.astype(np.float64), is_nominal)
     # Some measures are undefined on such rows, so a reference has them only if the table does.
     unseen = [test for test in (is_empty, is_flat) if np.count_nonzero(test(codes)) < 2]
+    is_normalised = measure.metric.geometry is not None and has_unit_rows(codes)
 
     def make() -> Clusterer:
         drawn = copula.draw(n_rows, random)
         for test in unseen:
             drawn = drawn if (is_odd := test(drawn)).all() else drawn[~is_odd]
+        drawn = unit_rows(drawn) if is_normalised else drawn
+        drawn = np.packbits(drawn != 0, axis=1) if is_packed else drawn
         return replace(clusterer, data=drawn, metric=metric)
 
     return make
+
+
+@np.errstate(over="ignore")
+def lengths_of(codes: Any) -> HostArray:
+    squares = with_values(codes, codes.data**2) if is_sparse(codes) else codes**2
+    return np.sqrt(squares.sum(axis=1))
+
+
+def has_unit_rows(codes: Any) -> bool:
+    """As TF-IDF has. In a reference of unequal lengths, the long rows would split off cleanly."""
+    lengths, cells = lengths_of(codes), codes.data if is_sparse(codes) else codes
+    return bool(np.allclose(lengths[lengths != 0], 1, atol=1e-3) and (cells % 1).any())
+
+
+def unit_rows(codes: Any) -> Any:
+    lengths = lengths_of(codes)
+    lengths[lengths == 0] = 1
+    if is_sparse(codes):
+        return with_values(codes, codes.data / lengths.repeat(np.diff(codes.indptr)))
+    return codes / lengths[:, None]
 
 
 def is_empty(codes: Any) -> HostArray:

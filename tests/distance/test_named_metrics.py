@@ -1,6 +1,7 @@
 """The metrics of maps, genes and molecules, packed bits, and narrow floats."""
 
 import warnings
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -91,6 +92,12 @@ def test_packed_rows(metric, n_bits, order, backend):
     packed = np.packbits(BITS[:, :n_bits], axis=1, bitorder=order)
     found = g.pdist(packed, metric, packed=True, n_bits=n_bits, backend=backend)
     assert_allclose(found, g.pdist(BITS[:, :n_bits], metric, backend="numpy"))
+
+
+def test_choosing_k_for_packed_rows():
+    choose = partial(g.validate.choose_k, n_clusters=[2, 3], method="complete", n_draws=5)
+    found = choose(np.packbits(BITS, axis=1), metric="jaccard", packed=True)
+    assert_allclose(found.table, choose(BITS, metric="jaccard").table)
 
 
 def test_packed_rows_are_read_in_place():

@@ -8,6 +8,7 @@ import numpy as np
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import sparse
+from sklearn.feature_extraction.text import TfidfTransformer
 
 import gpuclust as g
 from gpuclust import estimators, validate
@@ -279,6 +280,19 @@ def test_choosing_k(n, width, method, metric):
     assert_allclose(found.table, dense.table, rtol=1e-8)
 
 
+@pytest.mark.parametrize("n_topics", [1, 3])
+def test_references_of_texts_have_length_one(n_topics):
+    random, chances = np.random.default_rng(0), 1 / np.arange(1, 601)
+    words = random.choice(600, (240, 30), p=chances / chances.sum())
+    words[:, :15] = (words[:, :15] + 200 * (np.arange(240) % n_topics)[:, None]) % 600
+    counts = sparse.csr_array((np.ones(words.size), (np.arange(240).repeat(30), words.ravel())))
+    rows = TfidfTransformer().fit_transform(counts)
+    found, dense = (validate.choose_k(each, [2, 3], n_draws=5) for each in (rows, rows.toarray()))
+    assert found.has_structure == (n_topics > 1)
+    assert found.table[1].chance < 0.02
+    assert_allclose(found.table, dense.table, atol=1e-9)
+
+
 @pytest.mark.parametrize("name", ["calinski_harabasz", "davies_bouldin", "variance_explained"])
 def test_scores_from_the_means(name):
     score, labels = getattr(validate, name), np.arange(90) % 4 - 1
@@ -325,6 +339,7 @@ def out_of_range():
         (lambda: g.pdist(sparse.csr_array([[1, 0], [0, 0]]), "cosine"), ValueError, "Row 1 of X"),
         (lambda: g.pdist(sparse.csr_array([[1e200], [-1e200]])), ValueError, "rows 0 and 1"),
         (lambda: g.cdist(S, S[:, :5]), ValueError, "columns"),
+        (lambda: g.linkage(g.knn_graph(X, 9), metric="precomputed"), TypeError, "all pairs"),
         (lambda: g.linkage(S[:0]), ValueError, "no rows"),
         (lambda: g.hdbscan(g.knn_graph(X, 9)), ValueError, "precomputed"),
         (lambda: g.linkage(S, "ward", connectivity=sparse.eye(90, k=1)), ValueError, "dense"),

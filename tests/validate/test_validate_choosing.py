@@ -61,6 +61,13 @@ def test_other_methods_and_measures(method, metric):
     assert metrics.adjusted_rand_score(truth, found.labels) == 1
 
 
+def test_kleaders_has_means_here_too():
+    X = np.random.default_rng(0).normal(size=(200, 30))
+    labels = choose_k(X, [3], method="kleaders", n_draws=5).labels
+    means = np.array([X[labels == each].mean(axis=0) for each in range(3)])
+    assert (metrics.pairwise_distances_argmin(X, means) == labels).all()
+
+
 @pytest.mark.parametrize(("library", "method"), [(pd, "average"), (pl, "kleaders")])
 def test_mixed_frames(library, method):
     X, truth = blobs(3, 20)

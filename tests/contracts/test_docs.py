@@ -10,7 +10,7 @@ import pytest
 from gpuclust.cli import main
 from support import ROOT
 
-PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md")])
+PAGES = sorted([*ROOT.glob("*.md"), *ROOT.glob("*/*.md"), *ROOT.glob("docs/recipes/*.md")])
 PAGES = [page for page in PAGES if not page.parent.name.startswith(".")]
 
 
@@ -19,8 +19,10 @@ def blocks(page, language):
 
 
 def commands(page):
+    """Those on the bundled table, and all of a recipe's, whose Python writes their files."""
+    start = "gpuclust " if page.parent.name == "recipes" else "gpuclust cluster examples/"
     lines = "".join(blocks(page, "sh")).replace("\\\n", "").splitlines()
-    return [line for line in lines if line.startswith("gpuclust cluster examples/")]
+    return [line for line in lines if line.startswith(start)]
 
 
 def pages_with(find):
@@ -33,18 +35,14 @@ def in_a_clone(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
-@pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python")))
-def test_python_examples_run_in_order(page, in_a_clone):
+@pytest.mark.parametrize("page", pages_with(lambda page: blocks(page, "python") or commands(page)))
+def test_examples_run_in_order(page, in_a_clone):
     names = {"__name__": "__main__"}
     for number, block in enumerate(blocks(page, "python"), 1):
         exec(compile(block, f"{page.name}, example {number}", "exec"), names)
-    assert len(names) > 2
-
-
-@pytest.mark.parametrize("page", pages_with(commands))
-def test_commands_succeed(page, in_a_clone):
     for command in commands(page):
         assert main(shlex.split(command, comments=True)[1:]) == 0
+    assert len(names) > 2 or commands(page)
 
 
 def anchors(page):

@@ -140,7 +140,7 @@ def run_analysis(
         prepared = prepare_rows(sheet, choose_columns(sheet, options, log), options, log, progress)
         log_roles(prepared.roles, options, log)
     try:
-        analysis = study(sheet, prepared, options, log, progress)
+        analysis = study(sheet, prepared, options, log, progress, int(isinstance(table, Table)))
     except NonFiniteDistanceError:
         raise ValueError(
             f"The {prepared.metric_name} distance of two rows is undefined, as they have nothing "
@@ -184,8 +184,14 @@ def log_roles(roles: Roles, options: Options, log: Log) -> None:
 
 
 def study(
-    sheet: Sheet, prepared: Prepared, options: Options, log: Log, progress: ProgressChoice
+    sheet: Sheet,
+    prepared: Prepared,
+    options: Options,
+    log: Log,
+    progress: ProgressChoice,
+    first: int,
 ) -> Analysis:
+    """`first` is the number of the first row: 1 as a spreadsheet counts, or 0 as Python does."""
     procedure = plan_procedure(prepared, options, log)
     checks = Checks(procedure, build_hierarchy(procedure, options, log, progress), progress)
     survey = checks.survey(prepared, options)
@@ -200,7 +206,7 @@ def study(
     clustered = prepared if placed.all() else prepared.among(placed)
     if n_noise := len(labels) - len(clustered.rows):
         log.chose("units", f"No cluster for {counted(n_noise, 'row')}", "HDBSCAN calls them noise")
-    profile = describing.profile_of(sheet, clustered, labels[placed], options)
+    profile = describing.profile_of(sheet, clustered, labels[placed], options, first)
     uses = explaining.column_uses(clustered, profile, log)
     explaining.warn_of_repeats(clustered, uses, labels[placed], options, log)
     explaining.warn_of_weaknesses(clustered, uses, profile.sizes, stability, options, log)

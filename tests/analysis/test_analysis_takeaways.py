@@ -53,10 +53,10 @@ def test_known_groups_get_a_cross_table(names):
 
 
 @pytest.mark.parametrize("metric", [None, "cosine"])
-def test_embeddings_are_described_by_their_typical_rows(metric):
+def test_embeddings_are_described_by_their_typical_rows(metric, tmp_path):
     random, truth = np.random.default_rng(0), np.arange(60) % 2
-    centres = 4 * random.normal(size=(2, 16))
-    X = centres[truth] + random.normal(size=(60, 16))
+    centres = 4 * random.normal(size=(2, 32))
+    X = centres[truth] + random.normal(size=(60, 32))
     X[[10, 11]] = centres
     texts = [f"a few words on topic {topic}, number {row}" for row, topic in enumerate(truth)]
     found = analyze(pd.DataFrame({"text": texts, "v": list(X)}), 2, metric=metric)
@@ -65,6 +65,10 @@ def test_embeddings_are_described_by_their_typical_rows(metric):
     assert "v[" not in str(found) + gpuclust.report.render(found)
     bare = analyze(X, 2, metric=metric)
     assert bare.profile.descriptions[bare.labels[10]].startswith("like row 10, row ")
+    assert "column" in analyze(X[:, :13], 2, metric=metric).profile.descriptions[0]
+    np.save(tmp_path / "X.npy", X)
+    filed = analyze(tmp_path / "X.npy", 2, metric=metric)  # The report counts a file's rows from 1.
+    assert filed.profile.descriptions[filed.labels[10]].startswith("like row 11, row ")
 
 
 def test_answer_scales_are_described_by_their_sides():

@@ -17,12 +17,16 @@ from gpuclust.validate import CrossTable, Profile, cross_table
 from gpuclust.validate.profiles import AVERAGE, describe, profile_columns
 from gpuclust_kernels.runtime import HostArray
 
-FEWEST_NAMED_COMPONENTS = 32
+FEWEST_SEPARATE_COMPONENTS = 32
+"""A narrower array is more often a table of measurements that has lost its names."""
+
 N_EXAMPLES = 3
 MOST_GROUPS, FEW_CODES = 100, 12
 
 
-def profile_of(sheet: Sheet, prepared: Prepared, labels: HostArray, options: Options) -> Profile:
+def profile_of(
+    sheet: Sheet, prepared: Prepared, labels: HostArray, options: Options, first_row: int
+) -> Profile:
     """Go through the rows in canonical order, so that sums and ties are the same for any file."""
     columns = []
     types: list[Hashable] = []
@@ -43,22 +47,25 @@ def profile_of(sheet: Sheet, prepared: Prepared, labels: HostArray, options: Opt
         members = (np.flatnonzero(labels == cluster) for cluster in found.clusters)
         typical = np.array([m[prepared.values[np.ix_(m, m)].sum(axis=1).argmin()] for m in members])
     found = replace(found, typical_rows=prepared.rows[typical])
-    return by_examples(found, sheet, prepared, labels) if is_embedding(sheet, prepared) else found
+    if is_embedding(sheet, prepared):
+        return by_examples(found, row_texts(sheet, prepared.roles), prepared, labels, first_row)
+    return found
 
 
 def is_embedding(sheet: Sheet, prepared: Prepared) -> bool:
-    """Named columns must be many, and hold fractions, or they may be a questionnaire's items."""
-    if not prepared.roles.same_unit or (width := len(prepared.roles.used)) < FEWEST_IN_AN_EMBEDDING:
+    """Vectors are, or many columns. Named ones must hold fractions, unlike a survey's items."""
+    fewest = FEWEST_IN_AN_EMBEDDING if sheet.vectors else FEWEST_SEPARATE_COMPONENTS
+    if not prepared.roles.same_unit or len(prepared.roles.used) < fewest:
         return False
-    is_nameless = bool(sheet.vectors) or not sheet.has_names
-    return is_nameless or (
-        width >= FEWEST_NAMED_COMPONENTS and bool((prepared.codes % 1 > 0).any())
-    )
+    is_nameless = bool(sheet.vectors) or sheet.is_array or not sheet.has_names
+    return is_nameless or bool((prepared.codes % 1 > 0).any())
 
 
-def by_examples(found: Profile, sheet: Sheet, prepared: Prepared, labels: HostArray) -> Profile:
+def by_examples(
+    found: Profile, texts: HostArray | None, prepared: Prepared, labels: HostArray, first: int
+) -> Profile:
     """Name the rows nearest to each mean, and then the traits of the described columns."""
-    texts, typical, descriptions = row_texts(sheet, prepared.roles), [], []
+    typical, descriptions = [], []
     by_column = grouped((trait.column, trait) for trait in found.traits)
     traits = [by_column[variable.name] for variable in prepared.roles.described]
     for cluster, members in enumerate(members_of(labels, len(found.sizes))):
@@ -67,7 +74,7 @@ def by_examples(found: Profile, sheet: Sheet, prepared: Prepared, labels: HostAr
             X /= np.linalg.norm(X, axis=1, keepdims=True).clip(1e-300)
         order = np.linalg.norm(X - X.mean(axis=0), axis=1).argsort(kind="stable")
         rows = prepared.rows[members[order[: 10 * N_EXAMPLES]]].tolist()
-        words = (sheet.locate(r) if texts is None else f'"{excerpt(texts[r])}"' for r in rows)
+        words = (f"row {r + first}" if texts is None else f'"{excerpt(texts[r])}"' for r in rows)
         also = describe(traits, cluster, len(members))
         examples = ", ".join(list(dict.fromkeys(words))[:N_EXAMPLES])
         descriptions.append(f"like {examples}" + f"; {also}" * (also != AVERAGE))

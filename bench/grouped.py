@@ -7,6 +7,10 @@ import pandas as pd
 
 from bench.structureless import AGREEMENT, factors, steps
 
+MOST_ROWS = 7500
+NOISE = -1
+"""Such rows are clustered, but not scored."""
+
 
 def frame(X, truth):
     return pd.DataFrame(X).add_prefix("x"), np.asarray(truth)
@@ -22,9 +26,12 @@ def labelled_files(data):
 
 
 def other_files(data):
-    def sipu(name, step=1):
-        X, truth = (np.loadtxt(data / f"sipu/{name}.{part}.gz") for part in ("data", "labels0"))
-        return frame(X[::step], truth[::step])
+    """Each set of clustering-data-v1 that is there and not in `labelled/`, and a few more."""
+
+    def battery(name):
+        X, truth = (np.loadtxt(data / f"{name}.{part}.gz") for part in ("data", "labels0"))
+        rows = np.sort(np.random.default_rng(0).permutation(len(X))[:MOST_ROWS])
+        return frame(X[rows], np.where(truth == 0, NOISE, truth)[rows])
 
     def penguins(columns):
         table = pd.read_csv(data / "tables/penguins_raw.csv")
@@ -34,10 +41,9 @@ def other_files(data):
         cells = pd.read_csv(data / "uci/optdigits.tra").to_numpy()
         return frame(cells[:, :-1], cells[:, -1])
 
-    return {
-        "s1": partial(sipu, "s1"),
-        "a3": partial(sipu, "a3"),
-        "worms": partial(sipu, "worms_2", 20),
+    names = (f"{p.parent.name}/{p.name.split('.')[0]}" for p in sorted(data.glob("*/*.data.gz")))
+    used = labelled_files(data)
+    return {name: partial(battery, name) for name in names if name.split("/")[1] not in used} | {
         "optdigits": digits,
         "penguin sizes": partial(penguins, r"\((mm|g)\)"),
         "penguins, mixed": partial(penguins, r"\(|Island|Sex"),

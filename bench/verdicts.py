@@ -2,7 +2,7 @@
 
     python -m bench.verdicts --data DIR [--held-out] [--seed N] [REGEX]
 
-DIR holds `labelled/`, and for the held-out tables `sipu/`, `uci/` and `tables/`.
+DIR holds `labelled/`, and for the held-out tables `tables/` and folders of clustering-data-v1.
 """
 
 import argparse
@@ -23,12 +23,13 @@ def score_grouped(tables):
     scores = []
     for name, make in tables.items():
         table, truth = make()
-        k = len(set(truth))
+        scored = truth != grouped.NOISE
+        k = len(set(truth[scored]))
         chosen, given = gpuclust.analyze(table), gpuclust.analyze(table, k)
-        rands = [adjusted_rand_score(truth, each.labels) for each in (chosen, given)]
+        rands = [adjusted_rand_score(truth[scored], a.labels[scored]) for a in (chosen, given)]
         scores.append([bool(chosen.has_structure), *rands])
         print(
-            f"{name:18} groups: {chosen.has_structure!s:5}  chosen: {rands[0]:z.2f}, "
+            f"{name:22} groups: {chosen.has_structure!s:5}  chosen: {rands[0]:z.2f}, "
             f"{chosen.n_clusters:2} by {method_of(chosen):8} given: {rands[1]:z.2f}, "
             f"{k:2} by {method_of(given)}",
             flush=True,

@@ -1,12 +1,13 @@
-"""The manual's examples run, its links lead somewhere, and its API page is current."""
+"""The manual's examples run, its links lead somewhere, and its reference is complete."""
 
+import pkgutil
 import re
-import runpy
 import shlex
 import shutil
 
 import pytest
 
+import gpuclust
 from gpuclust.cli import main
 from support import ROOT
 
@@ -74,6 +75,9 @@ def test_each_algorithm_names_files_that_exist():
             assert (root / file).is_file(), file
 
 
-def test_the_api_page_is_current():
-    written = runpy.run_path(str(ROOT / "docs" / "make_api.py"))["page"]()
-    assert (ROOT / "docs" / "api.md").read_text("utf-8") == written, "Run python docs/make_api.py"
+def test_the_reference_lists_every_public_module():
+    listed = re.findall(r"^   (gpuclust\S*)$", (ROOT / "docs/api.md").read_text("utf-8"), re.M)
+    found = {module.name for module in pkgutil.iter_modules(gpuclust.__path__)}
+    # These hold only the command, or names that the top level hands on.
+    found -= {"cli", "comparison", "neighbors", "saving"}
+    assert set(listed) == {"gpuclust", *(f"gpuclust.{name}" for name in found if name[0] != "_")}

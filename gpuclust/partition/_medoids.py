@@ -5,10 +5,11 @@ against all medoids, and swaps are eager. Unlike there, the best of a batch goes
 """
 
 from collections.abc import Callable
+from itertools import pairwise
 
 import numpy as np
 
-from gpuclust._core import members_of, order_by_label
+from gpuclust._core import order_by_label
 from gpuclust.partition._descent import Solution
 from gpuclust.partition._seeding import farthest_rows
 from gpuclust_kernels import Backend, Rows, Source
@@ -74,9 +75,7 @@ class Medoids:
         stale = np.ones(len(self.medoids), bool)
         for n_iter in range(1, max_iter + 1):
             medoids, labels = self.medoids.copy(), self.labels
-            for cluster, members in enumerate(members_of(labels, len(medoids))):
-                if stale[cluster]:
-                    medoids[cluster] = self.most_central(members, medoids[cluster])
+            medoids[stale] = self.most_central(stale)
             if (medoids == self.medoids).all():
                 return self.solution(n_iter, True)
             self.start(medoids)
@@ -85,13 +84,15 @@ class Medoids:
             self.tick()
         return self.solution(max_iter, not stale.any())
 
-    def most_central(self, members: HostArray, medoid: int) -> int:
-        candidates = np.append(medoid, members)  # The present one stays unless another beats it.
-        no_caps = np.full(len(members), np.inf)
-        group = Groups(members, np.array([0, len(members)]), self.weights[members], (no_caps,) * 2)
-        return candidates[
-            first_largest(-self.backend.capped_sums(self.source, candidates, group)[0])
-        ]
+    def most_central(self, chosen: HostArray) -> HostArray:
+        """The best medoids of the flagged clusters. A present one stays unless another beats it."""
+        rows, edges = order_by_label(self.labels, len(chosen))
+        rows, edges = rows[chosen[self.labels[rows]]], np.append(0, np.diff(edges)[chosen].cumsum())
+        candidates = np.insert(rows, edges[:-1], self.medoids[chosen])
+        runs = edges + np.arange(len(edges))
+        groups = Groups.uncapped(rows, edges, self.weights[rows])
+        sums = self.backend.own_sums(self.source, candidates, runs, groups)
+        return candidates[[a + first_largest(-sums[a:b]) for a, b in pairwise(runs.tolist())]]
 
     def swap(self, plain: Solution, max_iter: int, random: np.random.Generator) -> Solution:
         """Trade a medoid for any row while that lowers the criterion, as PAM does."""

@@ -1,36 +1,23 @@
 """Each cluster's most central rows, under any metric."""
 
-import numpy as np
+from itertools import pairwise
 
-from gpuclust._core import members_of
+from gpuclust._core import order_by_label
 from gpuclust._measuring import backend_for, naming_bad_pairs
-from gpuclust_kernels import Backend, BackendChoice, Rows, Source
+from gpuclust_kernels import BackendChoice, Source
 from gpuclust_kernels.formulas.ties import tie_keys
 from gpuclust_kernels.partitions import Groups
-from gpuclust_kernels.runtime import HostArray, spans
-
-CANDIDATES_PER_BATCH = 4096
+from gpuclust_kernels.runtime import HostArray
 
 
 def central_rows(
     source: Source, labels: HostArray, weights: HostArray, count: int, choice: BackendChoice
 ) -> list[HostArray]:
     """The rows with the least weighted sums of distances to their cluster, the medoid first."""
-    backend, found = backend_for(choice, source), []
+    backend = backend_for(choice, source)
+    order, edges = order_by_label(labels + 1, labels.max() + 2)
+    rows, edges = order[edges[1] :], edges[1:] - edges[1]  # Without those labelled -1.
     with naming_bad_pairs(source):
-        source = backend.load(source)
-        for members in members_of(labels + 1, labels.max() + 2)[1:]:
-            sums = summed_distances(backend, source, members, weights[members])
-            found.append(members[tie_keys(sums).argsort(kind="stable")[:count]])
-    return found
-
-
-def summed_distances(
-    backend: Backend, source: Source, members: HostArray, weights: HostArray
-) -> HostArray:
-    if isinstance(source, Rows):  # Or each call would lay out all rows.
-        source, members = source.take(members), np.arange(len(members))
-    no_caps = np.full(len(members), np.inf)
-    group = Groups(members, np.array([0, len(members)]), weights, (no_caps, no_caps))
-    batches = (members[span] for span in spans(len(members), CANDIDATES_PER_BATCH))
-    return np.concatenate([backend.capped_sums(source, some, group)[0, :, 0] for some in batches])
+        groups = Groups.uncapped(rows, edges, weights[rows])
+        keys = tie_keys(backend.own_sums(backend.load(source), rows, edges, groups))
+    return [rows[a:b][keys[a:b].argsort(kind="stable")[:count]] for a, b in pairwise(edges)]

@@ -1,6 +1,5 @@
 """The silhouette (Rousseeuw 1987), from sums of distances instead of their matrix."""
 
-from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -17,7 +16,8 @@ from gpuclust._measuring.matrices import as_matrix, condensed_among
 from gpuclust._measuring.metrics import MetricChoice, naming_bad_pairs
 from gpuclust._measuring.sources import part_of
 from gpuclust_kernels import Backend, BackendChoice, Rows, Source, workloads
-from gpuclust_kernels.partitions import Groups
+from gpuclust_kernels.array_backend.leaders.medoids import own_and_nearest
+from gpuclust_kernels.partitions import Groups, Unions
 from gpuclust_kernels.runtime import Array, HostArray, Progress, no_progress, spans, to_host
 
 SUMS_PER_BAND = 1 << 20
@@ -168,35 +168,28 @@ def find_widths(
 
         order, edges = order_by_label(pieces, pieces.max() + 1)
         mirrors = is_long and backend.xp is np and n * len(edges) <= MOST_SUMS_TO_MIRROR
-        find_sums = mirrored_sums if mirrors else banded_sums
-        for band, sums in find_sums(backend, loaded, pieces, report):
-            with np.errstate(over="ignore"):
-                if not np.isfinite(sums.sum(axis=0)).all():
-                    raise ValueError("The sums of these distances overflow. Rescale the data.")
+        first_rows = order[edges[:-1]]
+        if mirrors:
+            sums = mirrored_sums(backend, loaded, pieces, report)
             for member in members:
-                widths[member, band] = widths_of(sums, order[edges[:-1]], groupings[member], band)
+                widths[member] = widths_of(sums, first_rows, groupings[member], slice(n))
+            continue
+        clusterings = [as_unions(groupings[member], first_rows) for member in members]
+        groups = Groups.uncapped(order, edges, np.ones(n))
+        for band in spans(n, min(ROWS_PER_BAND, SUMS_PER_BAND // len(edges))):
+            rows = np.arange(band.start, band.stop)
+            found = backend.own_and_nearest(loaded, rows, groups, clusterings)
+            found[:, 0] -= self_distances(backend, loaded, rows)
+            for member, clusters, (own, nearest) in zip(members, clusterings, found, strict=True):
+                widths[member, band] = widths_from(own, nearest, clusters, band)
+            report(band.stop, n)
     return widths
-
-
-def banded_sums(
-    backend: Backend, source: Source, pieces: HostArray, progress: Progress
-) -> Iterator[tuple[slice, HostArray]]:
-    """Sum the distances from a band of rows to the other rows of each piece, as [piece, row]."""
-    n, (order, edges) = len(source), order_by_label(pieces, pieces.max() + 1)
-    groups = Groups(order, edges, np.ones(n), (np.full(n, np.inf),) * 2)
-    for band in spans(n, min(ROWS_PER_BAND, SUMS_PER_BAND // len(edges))):
-        rows = np.arange(band.start, band.stop)
-        with np.errstate(over="ignore"):
-            sums = backend.capped_sums(source, rows, groups)[0].T.copy()
-        sums[pieces[band], rows - band.start] -= self_distances(backend, source, rows)
-        yield band, sums
-        progress(band.stop, n)
 
 
 def mirrored_sums(
     backend: Backend, source: Source, pieces: HostArray, progress: Progress
-) -> Iterator[tuple[slice, HostArray]]:
-    """The same for all rows at once, with each pair measured only once."""
+) -> HostArray:
+    """Sum the distances to the other rows of each piece, as [piece, row], measuring pairs once."""
     order = pieces.argsort(kind="stable")
     reader, in_order = LeafDistances(backend, source, order), pieces[order]
 
@@ -214,7 +207,7 @@ def mirrored_sums(
     for cells, part in chain.from_iterable(reader.map_tiles(work, progress)):
         with np.errstate(over="ignore"):
             sums[cells] += part
-    yield slice(0, len(order)), sums
+    return sums
 
 
 def shared_passes(groupings: list[Grouping]) -> list[tuple[HostArray, list[int]]]:
@@ -243,18 +236,26 @@ def self_distances(backend: Backend, source: Source, rows: HostArray) -> HostArr
     )
 
 
+def as_unions(grouping: Grouping, first_rows: HostArray) -> Unions:
+    """The clusters as unions of the pieces that begin with these rows."""
+    return Unions(grouping.codes, grouping.codes[first_rows], grouping.sizes, grouping.is_cluster)
+
+
 def widths_of(sums: HostArray, first_rows: HostArray, grouping: Grouping, band: slice) -> HostArray:
     """Turn the sums from a band of rows to each piece, as [piece, row], into silhouettes."""
-    totals = np.zeros((len(grouping.sizes), sums.shape[1]))
-    for cluster, piece in zip(grouping.codes[first_rows].tolist(), sums, strict=True):
-        totals[cluster] += piece
-    own = grouping.codes[band], np.arange(sums.shape[1])
-    others = grouping.sizes[own[0]] - 1
-    within = totals[own] / np.maximum(others, 1)
-    is_cluster = grouping.is_cluster
-    totals[own] = totals[~is_cluster] = np.inf
-    nearest = (totals / grouping.sizes[:, None]).min(axis=0)
+    clusters = as_unions(grouping, first_rows)
+    own, nearest = own_and_nearest(sums, clusters, band)
+    return widths_from(own, nearest, clusters, band)
+
+
+def widths_from(own: HostArray, nearest: HostArray, clusters: Unions, band: slice) -> HostArray:
+    """The same from the rows' sums to their own clusters, and their least means to others."""
+    if not np.isfinite(own).all():
+        raise ValueError("The sums of these distances overflow. Rescale the data.")
+    codes = clusters.of_rows[band]
+    others = clusters.sizes[codes] - 1
+    within = own / np.maximum(others, 1)
     larger = np.maximum(within, nearest)
     is_defined = (larger > 0) & (others > 0)
     widths = np.divide(nearest - within, larger, out=np.zeros(len(larger)), where=is_defined)
-    return np.where(is_cluster[own[0]], widths, np.nan)
+    return np.where(clusters.may_be_nearest[codes], widths, np.nan)

@@ -66,6 +66,23 @@ class Groups(NamedTuple):
     weights: HostArray
     caps: tuple[HostArray, HostArray]
 
+    @classmethod
+    def uncapped(cls, rows: HostArray, edges: HostArray, weights: HostArray) -> Groups:
+        no_caps = np.full(len(rows), np.inf)
+        return cls(rows, edges, weights, (no_caps, no_caps))
+
+
+class Unions(NamedTuple):
+    """Clusters of whole groups: each row's, each group's, and their sizes.
+
+    Only a cluster that `may_be_nearest` competes for the rows of others.
+    """
+
+    of_rows: HostArray
+    of_groups: HostArray
+    sizes: HostArray
+    may_be_nearest: HostArray
+
 
 class SecondNearest(NamedTuple):
     """Each row's distance to its own leader and to the best other one.

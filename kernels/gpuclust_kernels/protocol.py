@@ -17,6 +17,7 @@ from gpuclust_kernels.partitions import (
     Moves,
     SecondNearest,
     Seeding,
+    Unions,
 )
 from gpuclust_kernels.runtime import Array, HostArray, KeepPairs, Namespace, Progress, no_progress
 from gpuclust_kernels.sources import Matrix, Rows, Source
@@ -201,3 +202,18 @@ class Backend(ABC):
     @abstractmethod
     def capped_sums(self, source: Source, candidates: HostArray, groups: Groups) -> HostArray:
         """Sum `capped_cost` from each candidate over each group, as [caps, candidate, group]."""
+
+    @abstractmethod
+    def own_sums(
+        self, source: Source, candidates: HostArray, edges: HostArray, groups: Groups
+    ) -> HostArray:
+        """Sum weighted distances from `candidates[edges[g] : edges[g + 1]]` over group g alone."""
+
+    @abstractmethod
+    def own_and_nearest(
+        self, source: Source, rows: HostArray, groups: Groups, clusterings: list[Unions]
+    ) -> HostArray:
+        """The rows' sums of distances to their clusters, and least means to others.
+
+        They come as [clustering, 2, row]. The first is infinite if any of a row's sums overflows.
+        """

@@ -78,8 +78,13 @@ def silhouettes(source: Source, n_clusters: int) -> Workload:
     n = len(source)
     if isinstance(source, Matrix):  # The CPU has summed these before a GPU has received them.
         return Workload(0, n * n * source.dtype.itemsize)
-    work = measuring(source, n * n, 16 * n * n_clusters)
-    return work._replace(float64_steps=work.float64_steps + 3 * n * n)
+    work, sums = measuring(source, n * n, 16 * n), n * n_clusters
+    is_wide = source.dtype.itemsize == 8  # Otherwise a sum is two floats, and takes more steps.
+    return work._replace(
+        float32_steps=work.float32_steps + 8 * n * n * (not is_wide),
+        float64_steps=work.float64_steps + 3 * n * n * is_wide + 20 * sums,
+        device_bytes=16 * sums,
+    )
 
 
 def close_pairs(rows: Rows, n_pairs: int) -> Workload:

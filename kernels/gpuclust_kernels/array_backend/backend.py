@@ -29,6 +29,7 @@ from gpuclust_kernels.partitions import (
     Moves,
     SecondNearest,
     Seeding,
+    Unions,
 )
 from gpuclust_kernels.protocol import AnySource, Backend, Loop, Measurer
 from gpuclust_kernels.runtime import free_host_memory
@@ -177,6 +178,18 @@ class ArrayBackend(Backend):
 
     def capped_sums(self, source: Source, candidates: HostArray, groups: Groups) -> HostArray:
         return medoids.capped_sums(self, source, candidates, groups)
+
+    def own_sums(
+        self, source: Source, candidates: HostArray, edges: HostArray, groups: Groups
+    ) -> HostArray:
+        return medoids.own_sums(self, source, candidates, edges, groups)
+
+    def own_and_nearest(
+        self, source: Source, rows: HostArray, groups: Groups, clusterings: list[Unions]
+    ) -> HostArray:
+        with np.errstate(over="ignore"):
+            by_group = self.capped_sums(source, rows, groups)[0].T.copy()
+        return np.stack([medoids.own_and_nearest(by_group, each, rows) for each in clusterings])
 
     def assignment(self, rows: Rows) -> Assignment:
         return PlainAssignment(self, rows)

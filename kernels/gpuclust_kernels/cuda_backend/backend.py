@@ -32,7 +32,15 @@ from gpuclust_kernels.formulas.distances import EUCLIDEAN
 from gpuclust_kernels.formulas.linkages import Linkage
 from gpuclust_kernels.hierarchy.cores import Density, with_loops
 from gpuclust_kernels.hierarchy.merges import Job, Merges
-from gpuclust_kernels.partitions import Assignment, Grids, Groups, Moves, SecondNearest, Seeding
+from gpuclust_kernels.partitions import (
+    Assignment,
+    Grids,
+    Groups,
+    Moves,
+    SecondNearest,
+    Seeding,
+    Unions,
+)
 from gpuclust_kernels.protocol import AnySource, Backend, Loop
 from gpuclust_kernels.runtime import Array, HostArray, KeepPairs, Progress, no_progress, to_host
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
@@ -231,14 +239,33 @@ class CudaBackend(ArrayBackend):
         self.try_out(trials.second_nearest, rows)
         return leader_kernels.find_second_nearest(self.gpu, rows, leaders, labels, factors)
 
+    def on_device(self, rows: Rows, groups: Groups) -> reducing.DeviceGroups:
+        known = self.last_groups
+        if known is None or known.rows is not rows or known.groups is not groups:
+            known = self.last_groups = reducing.DeviceGroups(self.gpu, rows, groups)
+        return known
+
     def capped_sums(self, source: Source, candidates: HostArray, groups: Groups) -> HostArray:
         if isinstance(source, Matrix):
             return super().capped_sums(source, candidates, groups)
         self.try_out(trials.sums, source)
-        known = self.last_groups
-        if known is None or known.rows is not source or known.groups is not groups:
-            known = self.last_groups = reducing.DeviceGroups(self.gpu, source, groups)
-        return known.capped_sums(candidates)
+        return self.on_device(source, groups).capped_sums(candidates)
+
+    def own_sums(
+        self, source: Source, candidates: HostArray, edges: HostArray, groups: Groups
+    ) -> HostArray:
+        if isinstance(source, Matrix):
+            return super().own_sums(source, candidates, edges, groups)
+        self.try_out(trials.own_sums, source)
+        return self.on_device(source, groups).own_sums(candidates, edges)
+
+    def own_and_nearest(
+        self, source: Source, rows: HostArray, groups: Groups, clusterings: list[Unions]
+    ) -> HostArray:
+        if isinstance(source, Matrix):
+            return super().own_and_nearest(source, rows, groups, clusterings)
+        self.try_out(trials.silhouettes, source)
+        return self.on_device(source, groups).own_and_nearest(rows, clusterings)
 
 
 def open_backend(data: Any, host: Callable[[], Backend]) -> CudaBackend:

@@ -16,7 +16,7 @@ from gpuclust_kernels.formulas.linkages import SINGLE, Linkage, Merge
 from gpuclust_kernels.hierarchy.cores import Density
 from gpuclust_kernels.hierarchy.merges import Job
 from gpuclust_kernels.hierarchy.pooling import RowClusters
-from gpuclust_kernels.partitions import Groups, Moves, grids_for
+from gpuclust_kernels.partitions import Groups, Moves, Unions, grids_for
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Array, HostArray, no_progress, to_host
 from gpuclust_kernels.sources import Matrix, Rows, Source, condensed_starts
@@ -159,6 +159,28 @@ def sums(backend: Backend, rows: Rows, D: HostArray) -> None:
         each.capped_sums(each.load(rows), np.arange(n), groups) for each in (backend, REFERENCE)
     )
     require_close("sums of distances", found, expected, D)
+
+
+def own_sums(backend: Backend, rows: Rows, D: HostArray) -> None:
+    n = len(D)
+    groups = Groups.uncapped(np.arange(n)[::-1], np.array([0, 3, n]), np.linspace(1, 2, n))
+    found, expected = (
+        each.own_sums(each.load(rows), np.arange(n), np.array([0, 5, n]), groups)
+        for each in (backend, REFERENCE)
+    )
+    require_close("sums within clusters", found, expected, D)
+
+
+def silhouettes(backend: Backend, rows: Rows, D: HostArray) -> None:
+    n = len(D)
+    edges, of_groups = np.append(np.arange(0, n, 2), n), np.arange(-(-n // 2)) % 5
+    groups, labels = Groups.uncapped(np.arange(n), edges, np.ones(n)), of_groups.repeat(2)[:n]
+    clusters = Unions(labels, of_groups, np.bincount(labels), np.arange(5) > 0)
+    found, expected = (
+        each.own_and_nearest(each.load(rows), np.arange(n), groups, [clusters])
+        for each in (backend, REFERENCE)
+    )
+    require_close("distances to clusters", found, expected, D)
 
 
 def require_nearest(found: Array, labels: Array, among: HostArray, D: HostArray) -> None:

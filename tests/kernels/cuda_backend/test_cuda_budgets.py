@@ -195,22 +195,30 @@ def test_late_steps_of_seeding_measure_few_rows(cupy, monkeypatch):
 def test_medoids_sum_a_batch_of_candidates_in_one_launch(cupy):
     X = table("clustered", 600)
     activity = watch(cupy, g.kleaders, X, 5, metric="chebyshev")
-    assert activity.launches["sum_capped"] <= 5 + 8  # One for each cluster, and for each batch.
+    assert activity.launches["sum_capped"] <= 8  # One for each batch.
     assert len(activity.log) < 55 and activity.waits < 75
     assert activity.bytes_to_device + activity.bytes_to_host < 450 * len(X)
 
 
-def test_silhouettes_take_one_launch(cupy):
-    silhouettes = watch(cupy, g.silhouette, table("gaussian"), np.arange(N) % 200)
-    assert silhouettes.launches == {"sum_capped": 1} and silhouettes.waits < 8
-    assert silhouettes.bytes_to_host < 8.1 * 200 * N and silhouettes.bytes_to_device < 40 * N
+def test_all_clusters_find_their_medoids_in_one_launch(cupy):
+    options = {"metric": "chebyshev", "init": np.arange(200), "max_iter": 3, "refine": False}
+    activity = watch(cupy, g.kleaders, table("gaussian", N, 4), 200, **options)
+    assert activity.launches["sum_own"] == 3 and not activity.launches["sum_capped"]
+    assert len(activity.log) < 22 and activity.waits < 35
+    assert activity.bytes_to_device + activity.bytes_to_host < 410 * N
+
+
+def test_silhouettes_fetch_two_numbers_a_row(cupy):
+    activity = watch(cupy, g.silhouette, table("gaussian"), np.arange(N) % 200)
+    assert activity.launches == {"sum_capped": 1, "pick_clusters": 1} and activity.waits < 8
+    assert activity.bytes_to_host < 25 * N and activity.bytes_to_device < 50 * N
 
 
 def test_bands_of_silhouettes_send_the_clusters_once(cupy, monkeypatch):
     monkeypatch.setattr("gpuclust.validate.silhouettes.ROWS_PER_BAND", N // 10)
     activity = watch(cupy, g.silhouette, table("gaussian"), np.arange(N) % 20)
-    assert activity.launches == {"sum_capped": 10} and activity.waits < 25
-    assert activity.bytes_to_device < 40 * N
+    assert activity.launches == {"sum_capped": 10, "pick_clusters": 10} and activity.waits < 25
+    assert activity.bytes_to_device < 50 * N
 
 
 def test_a_launch_of_sums_counts_a_whole_tile_for_each_small_cluster(cupy, monkeypatch):

@@ -76,6 +76,7 @@ VARIANTS = {
     "screen_points": [tiling_for(3, False)[0].code + FINE],
     "select_flagged": [SELECTING.code],
     "sum_capped": MEASURING,
+    "sum_own": MEASURING,
     "fill_distances": [IN_TWOS + LARGE_TILE.code + EUCLIDEAN_CODE, MEASURING[-1]],
     "fill_symmetric": [constants(SIDE=32)],
     "merge_centroids": [LIST_CODE + CENTROID_CODE],
@@ -198,7 +199,7 @@ def hot_kernel(name):
 
 @pytest.mark.parametrize("architecture", ["sm_75", "sm_90"])
 @pytest.mark.parametrize(
-    "name", [*SCREENS, "fill_distances", "find_pairs", "pool_pairs", "sum_capped"]
+    "name", [*SCREENS, "fill_distances", "find_pairs", "pool_pairs", "sum_capped", "sum_own"]
 )
 def test_two_blocks_of_the_kernels_for_all_pairs_fit_a_multiprocessor(nvrtc, name, architecture):
     found = compiled(nvrtc, hot_kernel(name), architecture)
@@ -248,7 +249,7 @@ def float64_instructions(ptx):
     return sum(each not in ("ld", "st", "mov", "selp") for each in instructions)
 
 
-@pytest.mark.parametrize("name", ["sum_capped", "pool_pairs"])
+@pytest.mark.parametrize("name", ["sum_capped", "sum_own", "pool_pairs"])
 def test_sums_of_float32_distances_take_float64_only_to_report(nvrtc, name, monkeypatch):
     """Without the second attempt, none is left before the barrier that ends the summing."""
     source = hot_kernel(name).source()

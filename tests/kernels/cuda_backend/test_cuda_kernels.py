@@ -9,7 +9,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy.cluster import hierarchy
 from scipy.spatial import distance
 
-from gpuclust import cdist, linkage, pairs_within, pdist
+from gpuclust import cdist, linkage, pairs_within, pdist, silhouette_samples
 from gpuclust._measuring.metrics import read_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.matrices import square
@@ -339,6 +339,40 @@ def test_sums_over_empty_groups_and_groups_of_several_pieces(cuda, monkeypatch):
         table = read_rows(to_host(loaded.blocks[0]), "cityblock", {})
         expected = on_host.capped_sums(table, candidates, each)
         assert_allclose(cuda.capped_sums(loaded, candidates, each), expected, rtol=1e-13)
+
+
+@pytest.mark.parametrize("dtype", ["float32", "float64"])
+@pytest.mark.parametrize("tasks_per_launch", [3, 1000])
+def test_candidates_sum_over_their_own_groups(cuda, monkeypatch, dtype, tasks_per_launch):
+    monkeypatch.setattr(reducing, "ROWS_PER_PIECE", 70)
+    monkeypatch.setattr(reducing, "MOST_TASKS_PER_LAUNCH", tasks_per_launch)
+    random = np.random.default_rng(0)
+    X, candidates = random.integers(99, size=(300, 5)).astype(dtype), random.integers(300, size=270)
+    edges, runs = np.array([0, 0, 140, 141, 200, 290]), np.array([0, 2, 131, 195, 195, 270])
+    groups = Groups.uncapped(random.permutation(300)[:290], edges, random.random(290))
+    is_own = np.arange(5).repeat(np.diff(runs))[:, None] == np.arange(5).repeat(np.diff(edges))
+    expected = is_own * distance.cdist(X[candidates], X[groups.rows], "cityblock") @ groups.weights
+    for backend in cuda, ArrayBackend():
+        rows = backend.load(read_rows(X, "cityblock", {}))
+        assert_allclose(backend.own_sums(rows, candidates, runs, groups), expected, rtol=1e-13)
+        nothing = Groups.uncapped(edges[:0], edges[:1], np.ones(0))
+        assert backend.own_sums(rows, candidates[:0], runs[:1], nothing).shape == (0,)
+
+
+def test_silhouettes_of_several_cuts_with_split_clusters_and_unlabelled_rows(cuda, monkeypatch):
+    monkeypatch.setattr(reducing, "ROWS_PER_PIECE", 5)
+    random = np.random.default_rng(0)
+    X, fine = random.random((300, 5)), np.append(random.integers(-1, 70, size=299), 70)
+    labels = np.column_stack([fine, fine % 3, fine // 2])
+    found, expected = (silhouette_samples(X, labels, backend=each) for each in (cuda, "numpy"))
+    assert_allclose(found, expected, atol=1e-13)
+
+
+def test_a_sum_to_another_cluster_may_not_overflow(cuda):
+    X = np.array([[0], [1], [1.5e308], [1.5e308], [2]])
+    assert not silhouette_samples(X, np.arange(5), "cityblock", backend=cuda).any()
+    with pytest.raises(ValueError, match="overflow"):
+        silhouette_samples(X, [0, 1, 2, 2, 3], "cityblock", backend=cuda)
 
 
 @pytest.mark.parametrize(

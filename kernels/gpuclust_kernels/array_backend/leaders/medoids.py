@@ -5,10 +5,12 @@ from __future__ import annotations
 import numpy as np
 
 from gpuclust_kernels.formulas.leaders import capped_cost
-from gpuclust_kernels.partitions import Groups
+from gpuclust_kernels.partitions import Groups, Unions
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Array, HostArray, spans, to_host
 from gpuclust_kernels.sources import Rows, Source
+
+CANDIDATES_PER_CALL = 4096
 
 
 def distances_between(
@@ -44,3 +46,32 @@ def capped_sums(
                 costs = capped_cost(xp, 0.0, distances, backend.asarray(caps[span]), weights)
                 total[:, group] += to_host(xp.sum(costs, axis=1))
     return sums
+
+
+def own_sums(
+    backend: Backend, source: Source, candidates: HostArray, edges: HostArray, groups: Groups
+) -> HostArray:
+    sums = np.empty(len(candidates))
+    for group in range(len(edges) - 1):
+        entries = slice(*groups.edges[group : group + 2])
+        table, members = source, groups.rows[entries]
+        own = candidates[edges[group] : edges[group + 1]]
+        if isinstance(source, Rows):  # Or each call would lay out all rows.
+            table = source.take(np.append(members, own))
+            members, own = np.arange(len(members)), np.arange(len(members), len(table))
+        alone = Groups.uncapped(members, np.array([0, len(members)]), groups.weights[entries])
+        for span in spans(len(own), CANDIDATES_PER_CALL):
+            sums[edges[group] :][span] = backend.capped_sums(table, own[span], alone)[0, :, 0]
+    return sums
+
+
+def own_and_nearest(sums: HostArray, clusters: Unions, rows: HostArray | slice) -> HostArray:
+    """`Backend.own_and_nearest` for one clustering, from the rows' sums as [group, row]."""
+    totals = np.zeros((len(clusters.sizes), sums.shape[1]))
+    with np.errstate(over="ignore"):
+        for cluster, of_group in zip(clusters.of_groups.tolist(), sums, strict=True):
+            totals[cluster] += of_group
+    own = clusters.of_rows[rows], np.arange(sums.shape[1])
+    within = np.where(totals.max(axis=0) < np.inf, totals[own], np.inf)
+    totals[own] = totals[~clusters.may_be_nearest] = np.inf
+    return np.stack([within, (totals / clusters.sizes[:, None]).min(axis=0)])

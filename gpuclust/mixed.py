@@ -1,12 +1,15 @@
 """Tables whose features are of several types."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
 from gpuclust._core import as_observations
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.schema import Feature, Schema
 from gpuclust._frames.summaries import Summary
 from gpuclust._stored.marking import stored
@@ -18,7 +21,7 @@ __all__ = ["Conversion", "convert", "feature_types"]
 
 
 def feature_types(table: Any, types: Any = None) -> dict[Hashable, str]:
-    """Say how the mixed measures read each column, given the same `types`.
+    """Infer each column's type, as Gower's distance and the other mixed measures read it.
 
     Parameters
     ----------
@@ -28,15 +31,28 @@ def feature_types(table: Any, types: Any = None) -> dict[Hashable, str]:
     types : str, list or dict, optional
         Another type for all columns, for each, or for those named: "numeric", "ordinal",
         "nominal", "binary", "asymmetric", or a list of ordinal levels from lowest to highest.
+
+    Returns
+    -------
+    dict
+        Each column's type, by its name or position.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import mixed
+    >>> mixed.feature_types(pd.DataFrame({"age": [20, 30, 50], "town": ["a", "b", "c"]}))
+    {'age': 'numeric', 'town': 'nominal'}
     """
     schema, _ = Schema.fit({"table": table}, types)
     return {feature.name: feature.type for feature in schema.features}
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Conversion:
-    """A table whose features all have one type.
+    """The encoded table that `convert` returns.
 
     Attributes
     ----------
@@ -52,23 +68,55 @@ class Conversion:
     _medians: list[float] | None = field(repr=False)
 
     def transform(self, table: Any) -> HostArray:
-        """Convert new rows, with the codes, categories and medians of the fit."""
+        """Convert new rows, with the codes, categories and medians of the fit.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            New rows, with the columns of the fit.
+
+        Returns
+        -------
+        ndarray
+            A column for each of `names`.
+        """
         codes = as_observations(
             self._schema.encode({"table": table})[0], "table", allow_missing=True
         )
         return codes if self._medians is None else indicators(codes, self._schema, self._medians)
 
 
-def convert(table: Any, to: str = "binary", *, types: Any = None) -> Conversion:
-    """Convert all of a table's features to one type.
+def convert(
+    table: Any, to: Literal["binary", "numeric"] = "binary", *, types: Any = None
+) -> Conversion:
+    """Encode a table of mixed types as binary indicators (one-hot), or as numbers.
 
     Parameters
     ----------
-    table, types
-        As for `feature_types`.
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Numbers, dates and durations are numeric, booleans binary, ordered categories ordinal,
+        and text and other categories nominal.
     to : {"binary", "numeric"}, default "binary"
         "binary" makes an indicator of each category, and splits numeric and ordinal features
         into at most the median and above it. "numeric" treats all codes as numbers.
+    types : str, list or dict, optional
+        Another type for all columns, for each, or for those named: "numeric", "ordinal",
+        "nominal", "binary", "asymmetric", or a list of ordinal levels from lowest to highest.
+
+    Returns
+    -------
+    Conversion
+        With the encoded `values`, their `names`, and `transform` for new rows.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import mixed
+    >>> coded = mixed.convert(pd.DataFrame({"age": [20, 30, 50], "town": ["a", "b", "c"]}))
+    >>> coded.names
+    ['age>30', 'town=a', 'town=b', 'town=c']
+    >>> coded.values[0]
+    array([0., 1., 0., 0.])
     """
     require_choice(to, "to", ("binary", "numeric"))
     schema, (codes,) = Schema.fit({"table": table}, types)

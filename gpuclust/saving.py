@@ -1,5 +1,7 @@
 """Keep fitted models in files of plain data, which later versions go on reading."""
 
+from __future__ import annotations
+
 from pathlib import Path
 from typing import Any
 
@@ -33,12 +35,13 @@ def save(model: Any, path: FilePath) -> None:
 
     Examples
     --------
-    >>> import gpuclust, tempfile
-    >>> found = gpuclust.kleaders([[0], [1], [10], [11]], 2, init=[[0], [10]])
+    >>> import tempfile
+    >>> import gpuclust
+    >>> found = gpuclust.kleaders([[0], [1], [10], [11]], 2)
     >>> with tempfile.TemporaryDirectory() as folder:
-    ...     gpuclust.save(found, f"{folder}/leaders.gpuclust")
-    ...     gpuclust.load(f"{folder}/leaders.gpuclust").predict([[2], [9]])
-    array([0, 1])
+    ...     gpuclust.save(found, f"{folder}/kmeans.gpuclust")
+    ...     gpuclust.load(f"{folder}/kmeans.gpuclust").criterion
+    1.0
     """
     if (kind := kinds.kind_of(type(model))) not in kinds.KINDS:
         remedy = "Use pickle or joblib for anything else, such as a Pipeline or a subclass."
@@ -78,6 +81,16 @@ def load(path: FilePath) -> Any:
         If the file is damaged, is no saved model, or comes from a newer gpuclust.
     MemoryError
         If it would not fit in memory.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> import gpuclust
+    >>> found = gpuclust.kleaders([[0], [1], [10], [11]], 2, init=[[0], [10]])
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     gpuclust.save(found, f"{folder}/kmeans.gpuclust")
+    ...     gpuclust.load(f"{folder}/kmeans.gpuclust").predict([[2], [9]])
+    array([0, 1])
     """
     with Path(path).open("rb") as file:
         try:

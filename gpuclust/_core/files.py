@@ -1,5 +1,7 @@
 """Write files so that nothing is lost."""
 
+from __future__ import annotations
+
 import os
 import shutil
 from collections.abc import Iterator
@@ -16,9 +18,31 @@ BLOCK_BYTES = 1 << 20
 
 @contextmanager
 def replacing(path: FilePath) -> Iterator[Path]:
-    """Yield the path of an empty draft, which replaces `path` if the block ends without an error.
+    """Write a file atomically: fill a draft, which replaces `path` unless the block fails.
 
     An existing file keeps its owner, group and permissions, and a symbolic link stays a link.
+
+    Parameters
+    ----------
+    path : str or path-like
+        The file to create or replace.
+
+    Yields
+    ------
+    pathlib.Path
+        The empty draft.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> from gpuclust import tables
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "labels.txt")
+    ...     with tables.replacing(path) as draft:
+    ...         _ = draft.write_text("0 0 1")
+    ...     path.read_text()
+    '0 0 1'
     """
     target = Path(os.path.realpath(path))
     draft = target.with_name(f".gpuclust-{os.urandom(6).hex()}{Path(path).suffix}")
@@ -83,7 +107,27 @@ def takes_on_rights(draft: Path, target: Path) -> bool:
 
 
 def require_writable(output: FilePath, source: FilePath | None = None) -> None:
-    """Refuse a destination that cannot be written, or that is `source` under any name."""
+    """Check, before any long work, that a file can be written and is not the input.
+
+    Parameters
+    ----------
+    output : str or path-like
+        The file to be written.
+    source : str or path-like, optional
+        A file that must not be overwritten, under any of its names.
+
+    Raises
+    ------
+    ValueError
+        If `output` is that file or no regular one, its folder is missing, or permission is.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from gpuclust import tables
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     tables.require_writable(f"{folder}/clusters.csv")
+    """
     # Judge the file that `replacing` would write: missing/../a.csv does not exist, but a.csv may.
     target = Path(os.path.realpath(output))
     if source is not None and target.exists() and Path(source).exists() and target.samefile(source):

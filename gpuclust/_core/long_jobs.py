@@ -1,5 +1,7 @@
 """Say at the start that a job will run for hours. The clock decides only that, never a result."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Callable

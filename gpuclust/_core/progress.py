@@ -43,7 +43,7 @@ class ProgressBar:
             self.bar.total = total
             self.bar.update(done - self.bar.n)
         elif time.monotonic() >= self.due and (self.choice or is_watched()):
-            from tqdm.auto import tqdm
+            from tqdm import tqdm  # tqdm.auto warns in a notebook that lacks ipywidgets.
 
             layout = "{l_bar}{bar}| {elapsed}"
             self.bar = tqdm(

@@ -1,5 +1,7 @@
 """The file: an uncompressed zip of manifest.json and .npy arrays. docs/saving.md describes it."""
 
+from __future__ import annotations
+
 import json
 import math
 import os

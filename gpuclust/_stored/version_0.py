@@ -5,6 +5,8 @@ successor, and any other to a placeholder that only keeps its state. The result 
 then calls `upgraded`.
 """
 
+from __future__ import annotations
+
 import io
 import sys
 from collections.abc import Callable
@@ -30,7 +32,7 @@ class Placeholder:
 class OldTuple(tuple[Any, ...]):
     """Stands for a named tuple that was only cached."""
 
-    def __new__(cls, *items: Any) -> "OldTuple":
+    def __new__(cls, *items: Any) -> OldTuple:
         return super().__new__(cls, items)
 
 

@@ -1,5 +1,7 @@
 """What a comparison of backends found."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 from gpuclust._core import aligned, counted
@@ -21,6 +23,8 @@ class Check:
         Whether trees and labels match, or what is wrong.
     seconds, reference_seconds
         The times, without compiling.
+    data, job, backend
+        The names of what was run, and where.
     """
 
     data: str
@@ -44,6 +48,10 @@ class Comparison:
         Why each backend that was left out could not run.
     notes
         What was done to the data, such as sampling its rows.
+    reference
+        The name of the backend that the others were compared with.
+    checks
+        A `Check` for each job on each of the others.
     """
 
     reference: str
@@ -64,6 +72,9 @@ class Comparison:
         return self.agrees
 
     def __repr__(self) -> str:
+        return f"<Comparison: {self._conclusion()}>"
+
+    def __str__(self) -> str:
         lines = [self._table(), ""] if self.checks else []
         lines += self.notes
         lines += [f"Could not run {name}: {why}" for name, why in self.unavailable.items()]

@@ -1,5 +1,7 @@
 """Run the same jobs on each backend."""
 
+from __future__ import annotations
+
 import math
 import time
 from collections.abc import Iterator, Sequence
@@ -35,7 +37,7 @@ def compare_backends(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> Comparison:
-    """Run distances, linkages and k-leaders on each backend, and compare the results.
+    """Run distances, linkages and k-means on each backend, and compare the results.
 
     Where float32 or near-ties lead to different trees, both are replayed to see that every merge
     joins a closest pair. Different partitions must be local optima. Neither is a disagreement.
@@ -57,7 +59,7 @@ def compare_backends(
     random_state : int, default 0
         Seeds that sample and the built-in data.
     progress : bool or callable, optional
-        As in `linkage`.
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
     **params
         The metric's parameters.
 
@@ -65,6 +67,14 @@ def compare_backends(
     -------
     Comparison
         `.agrees` is the outcome, `.checks` has the differences and times, and it prints as a table.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gpuclust
+    >>> X = np.random.default_rng(0).normal(size=(40, 3))
+    >>> gpuclust.compare_backends(X, backends=["numpy", "numba"]).agrees
+    True
     """
     n_clusters = as_count(n_clusters, "n_clusters")
     rng = np.random.default_rng(as_count(random_state, "random_state", lowest=0))

@@ -1,5 +1,7 @@
 """DBSCAN (Ester and others 1996), without holding the neighbourhoods."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -8,6 +10,8 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_count, as_length, on_callers_device
 from gpuclust._core.arrays import as_array, as_sample_weight, checked_numbers
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import MetricChoice, naming_bad_pairs
 from gpuclust._measuring.graphs import read_source_or_graph
 from gpuclust._measuring.underflow import widened
@@ -30,9 +34,10 @@ NEIGHBOURS_PER_TREE = 40
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class CoreClusters:
-    """What `dbscan` finds.
+    """The clusters and core rows that `dbscan` returns.
 
     Attributes
     ----------
@@ -48,7 +53,7 @@ class CoreClusters:
 
 @on_callers_device
 def dbscan(
-    X: ArrayLike,
+    X: MatrixLike,
     eps: float,
     *,
     min_samples: int = 5,
@@ -58,7 +63,7 @@ def dbscan(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> CoreClusters:
-    """Join the rows that have many neighbours within a radius, and call the loners noise.
+    """Cluster by DBSCAN: join the rows with many neighbours in a radius, and call loners noise.
 
     The labels are scikit-learn's: a row that borders on several clusters joins the first.
 
@@ -72,22 +77,31 @@ def dbscan(
         The largest distance between neighbours.
     min_samples : int, default 5
         A core row has so many rows within `eps`, itself included.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
     sample_weight : array_like of shape (n_rows,), optional
         How much each row counts towards `min_samples`. A negative weight counts against it.
-    metric, backend, progress, **params
-        As for `linkage`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     CoreClusters
+        With `labels`, which are -1 for noise, and the mask `core`.
 
     References
     ----------
-    Ester, Kriegel, Sander and Xu (1996), Proceedings of KDD, 226-231.
+    Ester, Kriegel, Sander and Xu (1996), A density-based algorithm for discovering clusters in
+    large spatial databases with noise, KDD.
 
     Examples
     --------
-    >>> dbscan([[0], [1], [2], [9], [20], [21]], 1, min_samples=2).labels
+    >>> import gpuclust
+    >>> gpuclust.dbscan([[0], [1], [2], [9], [20], [21]], 1, min_samples=2).labels
     array([ 0,  0,  0, -1,  1,  1])
     """
     radius, least = as_length(eps, "eps"), as_count(min_samples, "min_samples")

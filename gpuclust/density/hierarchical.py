@@ -1,15 +1,18 @@
 """HDBSCAN* (Campello, Moulavi and Sander 2013)."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, counted, members_of, on_callers_device
 from gpuclust._core.arguments import as_count, as_length, as_memory_limit, read_switch
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import MetricChoice, backend_for, naming_bad_pairs
 from gpuclust._measuring.graphs import SparseDistances, read_source_or_graph
 from gpuclust._stored.marking import stored
@@ -27,9 +30,10 @@ from gpuclust_kernels.runtime import HostArray
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class DensityClusters:
-    """What `hdbscan` finds.
+    """The clusters and the tree that `hdbscan` returns.
 
     Attributes
     ----------
@@ -61,21 +65,39 @@ class DensityClusters:
         return members_of(np.where(is_last, self.labels + 1, 0), len(self._branches) + 1)[1:]
 
     @overload
-    def predict(self, X: ArrayLike, return_probabilities: Literal[False] = ...) -> HostArray: ...
+    def predict(self, X: MatrixLike, return_probabilities: Literal[False] = ...) -> HostArray: ...
 
     @overload
     def predict(
-        self, X: ArrayLike, return_probabilities: Literal[True]
+        self, X: MatrixLike, return_probabilities: Literal[True]
     ) -> tuple[HostArray, HostArray]: ...
 
     @on_callers_device
-    def predict(self, X: ArrayLike, return_probabilities: bool = False) -> Any:
+    def predict(self, X: MatrixLike, return_probabilities: bool = False) -> Any:
         """Label new rows, and leave the clusters as they are.
 
         A new row joins the cluster that it reaches first through one of its `min_samples` nearest
-        fitted rows. It is noise if that cluster has merged with another by then. After a fit on
-        distances, X holds each new row's distances to the fitted rows, and may be sparse.
-        Under cosine, a row of zeros is noise.
+        fitted rows. It is noise if that cluster has merged with another by then.
+
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_new, n_features)
+            After a fit on distances, each new row's distances to the fitted rows.
+        return_probabilities : bool, default False
+            Also return how firmly each row belongs.
+
+        Returns
+        -------
+        labels : ndarray of shape (n_new,)
+            Noise is -1, as a row of zeros is under cosine.
+        probabilities : ndarray of shape (n_new,)
+            From 0 to 1. Only with `return_probabilities`.
+
+        Examples
+        --------
+        >>> import gpuclust
+        >>> gpuclust.hdbscan([[0], [1], [2], [20], [21], [22]], 3).predict([[1.5], [90]])
+        array([ 0, -1])
         """
         bands = [self._place(*found) for found in self._fitted.nearest(X, self._density.k + 1)]
         labels, probabilities = map(np.concatenate, zip(*bands, strict=True))
@@ -130,7 +152,7 @@ class Selecting(NamedTuple):
 
 @on_callers_device
 def hdbscan(
-    X: ArrayLike,
+    X: MatrixLike,
     min_cluster_size: int = 5,
     *,
     min_samples: int | None = None,
@@ -145,7 +167,7 @@ def hdbscan(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> DensityClusters:
-    """Find the dense regions that last longest as the density rises, and call the rest noise.
+    """Cluster by HDBSCAN: find dense regions of any shape and density, and call the rest noise.
 
     The parameters mean what they do in scikit-learn. Merges of equal height happen together, so
     the clusters do not depend on the order of the rows.
@@ -160,6 +182,8 @@ def hdbscan(
     min_samples : int, optional
         A row's density is read from its distance to so many rows, itself included. Higher values
         give smoother clusters and more noise. By default it is `min_cluster_size`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
     cluster_selection_method : {"eom", "leaf"}, default "eom"
         Pick the branches with most excess of mass, or the finest ones.
     cluster_selection_epsilon : float, default 0
@@ -170,21 +194,30 @@ def hdbscan(
         Whether the root may be picked.
     alpha : float, default 1
         Distances, but not core distances, are divided by this.
-    metric, memory_limit, backend, progress, **params
-        As for `linkage`.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     DensityClusters
-        It holds a copy of the rows, for `predict`.
+        With `labels`, which are -1 for noise, and `probabilities`. It holds a copy of the rows, for
+        `predict`.
 
     References
     ----------
-    Campello, Moulavi and Sander (2013), Advances in Knowledge Discovery and Data Mining, 160-172.
+    Campello, Moulavi and Sander (2013), Density-based clustering based on hierarchical density
+    estimates, PAKDD.
 
     Examples
     --------
-    >>> hdbscan([[0], [1], [2], [20], [21], [22], [90]], 3).labels
+    >>> import gpuclust
+    >>> gpuclust.hdbscan([[0], [1], [2], [20], [21], [22], [90]], 3).labels
     array([ 0,  0,  0,  1,  1,  1, -1])
     """
     min_size = as_count(min_cluster_size, "min_cluster_size", lowest=2)

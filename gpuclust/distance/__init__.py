@@ -1,9 +1,11 @@
 """Distances between rows, with SciPy's names and layouts."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import Any, Literal, overload
 
 import numpy as np
 from array_api_compat import device, is_torch_array
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, counted, listed, on_callers_device, printable
 from gpuclust._core.arrays import as_array, is_dask, like_input, off_gpu
+from gpuclust._core.hints import Floats, ForeignArray, MatrixLike, SupportsDask
 from gpuclust._measuring import matrices
 from gpuclust._measuring.callables import call_on_pairs
 from gpuclust._measuring.metrics import (
@@ -29,24 +32,44 @@ from gpuclust.distance._few_to_many import few_to_many
 from gpuclust_kernels import Backend, workloads
 from gpuclust_kernels.formulas.catalogue import SIMILARITIES
 from gpuclust_kernels.formulas.metric import Measure, Metric
-from gpuclust_kernels.runtime import Array, namespace_of, on_gpu, require_memory, to_host
+from gpuclust_kernels.runtime import Array, HostArray, namespace_of, on_gpu, require_memory, to_host
 from gpuclust_kernels.selection import BackendChoice, backend_holding, get_backend
 from gpuclust_kernels.sources import Matrix, Rows, condensed_starts, count_pairs
 from gpuclust_kernels.sparse_rows import cells_in
 
 __all__ = ["Metric", "cdist", "fit_metric", "pdist", "similarity", "squareform"]
 
+Direction = Literal["no", "tomatrix", "tovector"]
 
+
+@overload
+def pdist(
+    X: ForeignArray,
+    metric: MetricChoice = ...,
+    *,
+    out: Array | None = ...,
+    backend: BackendChoice = ...,
+    **params: Any,
+) -> Array: ...
+@overload
+def pdist(
+    X: MatrixLike,
+    metric: MetricChoice = ...,
+    *,
+    out: Array | None = ...,
+    backend: BackendChoice = ...,
+    **params: Any,
+) -> Floats: ...
 @on_callers_device
 def pdist(
-    X: ArrayLike,
+    X: MatrixLike | ForeignArray,
     metric: MetricChoice = "euclidean",
     *,
     out: Array | None = None,
     backend: BackendChoice = "auto",
     **params: Any,
 ) -> Array:
-    """Compute the distance between every pair of rows.
+    """Compute the distance between every pair of rows, like SciPy's `pdist`.
 
     Parameters
     ----------
@@ -74,26 +97,85 @@ def pdist(
     -------
     array of shape (n_rows * (n_rows - 1) // 2,)
         Distances in condensed order: (0, 1), (0, 2), ..., (1, 2), ...
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> gpuclust.pdist([[0, 0], [3, 4], [6, 8]])
+    array([ 5., 10.,  5.])
+    >>> gpuclust.pdist([[0, 0], [3, 4], [6, 8]], "minkowski", p=1)
+    array([ 7., 14.,  7.])
     """
     return _measure({"X": X}, metric, params, out, backend)
 
 
+@overload
+def cdist(
+    XA: ForeignArray,
+    XB: Any,
+    metric: MetricChoice = ...,
+    *,
+    out: Array | None = ...,
+    backend: BackendChoice = ...,
+    **params: Any,
+) -> Array: ...
+@overload
+def cdist(
+    XA: Any,
+    XB: SupportsDask,
+    metric: MetricChoice = ...,
+    *,
+    out: Array | None = ...,
+    backend: BackendChoice = ...,
+    **params: Any,
+) -> Array: ...
+@overload
+def cdist(
+    XA: MatrixLike,
+    XB: MatrixLike,
+    metric: MetricChoice = ...,
+    *,
+    out: Array | None = ...,
+    backend: BackendChoice = ...,
+    **params: Any,
+) -> Floats: ...
 @on_callers_device
 def cdist(
-    XA: ArrayLike,
-    XB: ArrayLike,
+    XA: MatrixLike | ForeignArray,
+    XB: MatrixLike | ForeignArray,
     metric: MetricChoice = "euclidean",
     *,
     out: Array | None = None,
     backend: BackendChoice = "auto",
     **params: Any,
 ) -> Array:
-    """Compute the distance from every row of XA to every row of XB.
+    """Compute the distance from every row of XA to every row of XB, like SciPy's `cdist`.
 
-    The parameters are those of `pdist`. The result has shape (len(XA), len(XB)), lies where XA
-    does, and is float32 if both inputs are. Ranges, `V` and `VI` come from the rows of both.
-    Two frames with the same columns in another order are matched by name.
-    If either comes from Dask, the result is a lazy Dask array.
+    Parameters
+    ----------
+    XA, XB : array_like, data frame or sparse matrix
+        Observations with the same features. Two frames are matched by column name.
+    metric : str, callable or the result of `fit_metric`, default "euclidean"
+        Any metric of `pdist`. Ranges, `V` and `VI` come from the rows of both tables.
+    out : array, optional
+        A float32 or float64 array of the result's shape to write into.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    array of shape (len(XA), len(XB))
+        It lies where XA does, and is float32 if both inputs are. If either comes from Dask, it is a
+        lazy Dask array.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> gpuclust.cdist([[0, 0], [3, 0]], [[0, 4], [3, 4]])
+    array([[4., 5.],
+           [5., 4.]])
     """
     if is_dask(XA) or is_dask(XB):
         from gpuclust.distance._dask import cdist_lazily
@@ -104,17 +186,44 @@ def cdist(
 
 @on_callers_device
 def similarity(
-    XA: ArrayLike,
-    XB: ArrayLike | None = None,
+    XA: MatrixLike,
+    XB: MatrixLike | None = None,
     metric: MetricChoice = "gower",
     *,
     backend: BackendChoice = "auto",
     **params: Any,
 ) -> Array:
-    """Compute the similarity of every row of XA to every row of XB, or else of XA.
+    """Compute pairwise similarities, such as cosine, Jaccard or Gower's: 1 minus `cdist`.
 
-    This is 1 minus `cdist`, under a binary or mixed measure, clark, hamming, tanimoto, cosine,
-    correlation or spearman.
+    Parameters
+    ----------
+    XA : array_like, data frame or sparse matrix
+        One observation per row.
+    XB : array_like, data frame or sparse matrix, optional
+        The rows to compare them with. By default XA itself.
+    metric : str, default "gower"
+        A binary or mixed measure of `pdist`, clark, hamming, tanimoto, cosine, correlation or
+        spearman.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    array of shape (len(XA), len(XB))
+        1 for equal rows.
+
+    References
+    ----------
+    Gower (1971), A general coefficient of similarity and some of its properties, Biometrics 27.
+
+    Examples
+    --------
+    >>> from gpuclust import distance
+    >>> distance.similarity([[1, 1, 0], [1, 0, 0]], metric="jaccard")
+    array([[1. , 0.5],
+           [0.5, 1. ]])
     """
     if isinstance(XB, str):
         raise TypeError(f"XB must be a table, but is {XB!r}. Pass metric={XB!r} by keyword.")
@@ -127,11 +236,30 @@ def similarity(
 
 
 @on_callers_device
-def fit_metric(X: ArrayLike, metric: MetricChoice = "gower", **params: Any) -> Measure:
-    """Fix a metric's ranges, scales, feature types and parameters from X.
+def fit_metric(X: MatrixLike, metric: MetricChoice = "gower", **params: Any) -> Measure:
+    """Learn a metric's ranges, scales and feature types from X, to measure new rows alike.
 
-    Pass the result as `metric`, with no parameters, to measure new rows in the same way. Frames
-    are matched by column name, and new rows take the precision of X.
+    Parameters
+    ----------
+    X : array_like, data frame or sparse matrix of shape (n_rows, n_features)
+        The rows to learn from.
+    metric : str, default "gower"
+        Any metric of `pdist`.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    Measure
+        Pass it as `metric`, with no parameters. Frames are matched by column name, and new rows
+        take the precision of X.
+
+    Examples
+    --------
+    >>> from gpuclust import distance
+    >>> gower = distance.fit_metric([[0.0], [10.0]], "gower")
+    >>> distance.pdist([[2.0], [7.0]], gower)
+    array([0.5])
     """
     measure = read_rows(X, metric, params).measure
     return FittedMetric(measure.metric, measure.values | {"separates_": measure.metric.separates})
@@ -239,19 +367,36 @@ def _can_fill(target: Array, engine: Backend, rows: Rows) -> bool:
     return target.dtype == rows.dtype and target.flags.c_contiguous and not overlaps
 
 
+@overload
+def squareform(D: ForeignArray, force: Direction = ..., checks: bool = ...) -> Array: ...
+@overload
+def squareform(D: ArrayLike, force: Direction = ..., checks: bool = ...) -> HostArray: ...
 @on_callers_device
-def squareform(D: Array, force: str = "no", checks: bool = True) -> Array:
+def squareform(D: Array, force: Direction = "no", checks: bool = True) -> Array:
     """Turn condensed distances into a square matrix, or a square matrix into condensed ones.
 
     Parameters
     ----------
     D : array_like of shape (n * (n - 1) // 2,) or (n, n)
-        The result keeps its dtype, library and device.
+        Distances in either form.
     force : {"no", "tomatrix", "tovector"}, default "no"
         Refuse input that would convert the other way.
     checks : bool, default True
         Refuse a square matrix that is not symmetric with a zero diagonal, up to rounding.
         One triangle may be empty.
+
+    Returns
+    -------
+    array of shape (n, n) or (n * (n - 1) // 2,)
+        The other form, with the dtype, library and device of D.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> gpuclust.squareform([1.0, 2.0, 3.0])
+    array([[0., 1., 2.],
+           [1., 0., 3.],
+           [2., 3., 0.]])
     """
     array = as_array(D, "D")
     if force not in ("no", "tomatrix", "tovector"):

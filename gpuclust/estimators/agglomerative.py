@@ -1,5 +1,7 @@
 """`linkage` and `cut` as one estimator."""
 
+from __future__ import annotations
+
 import warnings
 from typing import Any, Self
 
@@ -14,7 +16,7 @@ from gpuclust._measuring.squares import doubt_about_square, square_of
 from gpuclust._stored.marking import stored
 from gpuclust.estimators import _base
 from gpuclust.hierarchy import cut, linkage
-from gpuclust.hierarchy.agglomerative import get_linkage, require_suited
+from gpuclust.hierarchy.agglomerative import LinkageName, get_linkage, require_suited
 from gpuclust.hierarchy.connectivity import read_graph
 from gpuclust.hierarchy.cutting import cut_below
 from gpuclust.neighbors.fitted import FittedRows
@@ -27,7 +29,7 @@ from gpuclust_kernels.runtime import HostArray
 
 @stored
 class AgglomerativeClustering(ClusterMixin, BaseEstimator):
-    """Merge the closest clusters, and cut the tree. This stands in for scikit-learn's class.
+    """Agglomerative hierarchical clustering, as a drop-in for scikit-learn's class.
 
     A fitted estimator holds a copy of the rows, for `predict` and `central_rows`.
 
@@ -57,8 +59,10 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         For flexible linkage, as in `gpuclust.linkage`.
     metric_params : dict, optional
         The metric's parameters, such as `w`, `p`, `types` or `missing`.
-    memory_limit, backend
-        As for `gpuclust.linkage`.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
 
     Attributes
     ----------
@@ -68,6 +72,16 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         The whole tree, for `gpuclust.cut` and SciPy's `dendrogram`.
     children_, distances_, n_clusters_, n_leaves_, n_connected_components_
         As in scikit-learn.
+
+    References
+    ----------
+    Müllner (2011), Modern hierarchical, agglomerative clustering algorithms, arXiv:1109.2378.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import AgglomerativeClustering
+    >>> AgglomerativeClustering(2).fit_predict([[0], [1], [10], [12]])
+    array([0, 0, 1, 1])
     """
 
     def __init__(
@@ -78,7 +92,7 @@ class AgglomerativeClustering(ClusterMixin, BaseEstimator):
         memory: Any = None,
         connectivity: Any = None,
         compute_full_tree: str | bool = "auto",
-        linkage: str | Linkage = "ward",
+        linkage: LinkageName | Linkage = "ward",
         distance_threshold: float | None = None,
         compute_distances: bool = False,
         min_size: int | None = None,

@@ -1,5 +1,7 @@
 """`hdbscan` and `dbscan` as estimators."""
 
+from __future__ import annotations
+
 from typing import Any, Literal, Self
 
 import numpy as np
@@ -42,22 +44,37 @@ class DensityEstimator(ClusterMixin, BaseEstimator):
 
 @stored
 class HDBSCAN(DensityEstimator):
-    """Find clusters of varying density, and noise. This stands in for scikit-learn's class.
+    """HDBSCAN, for clusters of varying density and noise, as a drop-in for scikit-learn's class.
 
     Parameters
     ----------
-    min_cluster_size, min_samples, cluster_selection_epsilon, max_cluster_size, alpha
-        As for `gpuclust.hdbscan`.
-    cluster_selection_method, allow_single_cluster, memory_limit, backend
-        As for `gpuclust.hdbscan`.
+    min_cluster_size : int, default 5
+        Smaller groups are no clusters. At least 2.
+    min_samples : int, optional
+        A row's density is read from its distance to so many rows, itself included. Higher values
+        give smoother clusters and more noise. By default it is `min_cluster_size`.
+    cluster_selection_epsilon : float, default 0.0
+        Clusters that part only below this distance stay together.
+    max_cluster_size : int, optional
+        "eom" picks no larger branch.
     metric : str, callable or the result of `fit_metric`, default "euclidean"
         Any metric of `pdist`, or "precomputed". A function takes two rows.
     metric_params : dict, optional
         The metric's parameters, such as `w`, `p`, `types` or `missing`.
-    store_centers : {None, "centroid", "medoid", "both"}, default None
-        Which of `centroids_` and `medoids_` to set. Both weigh rows by their probabilities.
+    alpha : float, default 1.0
+        Distances, but not core distances, are divided by this.
     algorithm, leaf_size, n_jobs, copy
         Accepted, and without effect. The route is chosen by the data, and X is never changed.
+    cluster_selection_method : {"eom", "leaf"}, default "eom"
+        Pick the branches with most excess of mass, or the finest ones.
+    allow_single_cluster : bool, default False
+        Whether the root may be picked.
+    store_centers : {None, "centroid", "medoid", "both"}, default None
+        Which of `centroids_` and `medoids_` to set. Both weigh rows by their probabilities.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
 
     Attributes
     ----------
@@ -72,6 +89,17 @@ class HDBSCAN(DensityEstimator):
         The tree of the rows whose labels are not -2 or -3.
     result_ : DensityClusters
         What `gpuclust.hdbscan` gave for those rows.
+
+    References
+    ----------
+    Campello, Moulavi and Sander (2013), Density-based clustering based on hierarchical density
+    estimates, PAKDD.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import HDBSCAN
+    >>> HDBSCAN(3).fit_predict([[0], [1], [2], [20], [21], [22], [90]])
+    array([ 0,  0,  0,  1,  1,  1, -1])
     """
 
     def __init__(
@@ -202,23 +230,42 @@ class HDBSCAN(DensityEstimator):
 
 @stored
 class DBSCAN(DensityEstimator):
-    """Find clusters of one density, and noise. This stands in for scikit-learn's class.
+    """DBSCAN, for clusters of one density and noise, as a drop-in for scikit-learn's class.
 
     Parameters
     ----------
-    eps, min_samples, backend
-        As for `gpuclust.dbscan`.
-    metric, metric_params
-        As for `HDBSCAN`.
-    p : float, optional
-        The power of the Minkowski metric.
+    eps : float, default 0.5
+        The largest distance between neighbours.
+    min_samples : int, default 5
+        A core row has so many rows within `eps`, itself included.
+    metric : str, callable or the result of `fit_metric`, default "euclidean"
+        Any metric of `pdist`, or "precomputed". A function takes two rows.
+    metric_params : dict, optional
+        The metric's parameters, such as `w`, `p`, `types` or `missing`.
     algorithm, leaf_size, n_jobs
         Accepted, and without effect.
+    p : float, optional
+        The power of the Minkowski metric.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
 
     Attributes
     ----------
-    labels_, core_sample_indices_, components_
-        As in scikit-learn.
+    labels_ : ndarray of shape (n_samples,)
+        Clusters from 0, and -1 for noise.
+    core_sample_indices_, components_
+        The positions of the core rows, and those rows.
+
+    References
+    ----------
+    Ester, Kriegel, Sander and Xu (1996), A density-based algorithm for discovering clusters in
+    large spatial databases with noise, KDD.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import DBSCAN
+    >>> DBSCAN(1, min_samples=2).fit_predict([[0], [1], [2], [9], [20], [21]])
+    array([ 0,  0,  0, -1,  1,  1])
     """
 
     def __init__(

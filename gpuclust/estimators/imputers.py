@@ -1,5 +1,7 @@
 """The imputations of `gpuclust.prepare` as transformers."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from typing import Any, Self
 
@@ -16,7 +18,29 @@ from gpuclust_kernels.runtime import HostArray
 
 @stored
 class NearestImputer(OneToOneFeatureMixin, TableTransformer):
-    """Fill gaps of any type from the nearest fitted row, as `prepare.impute_nearest` does."""
+    """Impute missing values of any type from the nearest fitted row.
+
+    This is `gpuclust.prepare.impute_nearest` as a transformer.
+
+    Parameters
+    ----------
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+
+    Attributes
+    ----------
+    donors_ : Donors
+        A copy of the fitted rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust.estimators import NearestImputer
+    >>> NearestImputer().fit([[2, 10], [9, 50]]).transform([[8, np.nan]])
+    array([[ 8., 50.]])
+    """
 
     def __init__(self, *, types: Any = None, backend: BackendChoice = "auto") -> None:
         self.types = types
@@ -28,14 +52,34 @@ class NearestImputer(OneToOneFeatureMixin, TableTransformer):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Copy X with its gaps filled."""
+        """Copy X with its missing values filled in."""
         X = read_new(self, X)
         return self.donors_.transform(X, backend=self.backend)
 
 
 @stored
 class RegressionImputer(OneToOneFeatureMixin, TableTransformer):
-    """Fill numeric gaps by regressions on the fitted rows, as `prepare.impute_regression` does."""
+    """Impute missing numbers by linear regressions on the fitted rows.
+
+    This is `gpuclust.prepare.impute_regression` as a transformer.
+
+    Parameters
+    ----------
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Attributes
+    ----------
+    regressions_ : Regressions
+        What the regressions need of the fitted rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust.estimators import RegressionImputer
+    >>> RegressionImputer().fit([[1, 10], [2, 20], [3, 30]]).transform([[5, np.nan]]).round(6)
+    array([[ 5., 50.]])
+    """
 
     def __init__(self, *, types: Any = None) -> None:
         self.types = types
@@ -46,22 +90,38 @@ class RegressionImputer(OneToOneFeatureMixin, TableTransformer):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Copy X with its gaps filled."""
+        """Copy X with its missing values filled in."""
         X = read_new(self, X)
         return self.regressions_.transform(X)
 
 
 @stored
 class TrendImputer(OneToOneFeatureMixin, TableTransformer):
-    """Fill numeric gaps from each column's trend in time, as `prepare.impute_trend` does.
+    """Impute missing numbers from each column's trend in time.
+
+    This is `gpuclust.prepare.impute_trend` as a transformer.
 
     Parameters
     ----------
     time_column : name or position, optional
         The column with each row's time. New rows are then filled from the fitted trends.
         Without it nothing is learnt: each table is taken for evenly spaced series of its own.
-    degree, types
-        As for `impute_trend`.
+    degree : int, default 1
+        The polynomial's degree. A column needs values at degree + 1 distinct times.
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Attributes
+    ----------
+    trends_ : Trends or None
+        The fitted series, if there is a time column.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust.estimators import TrendImputer
+    >>> TrendImputer().fit_transform([[10], [20], [np.nan], [40]]).ravel().round(6)
+    array([10., 20., 30., 40.])
     """
 
     def __init__(self, time_column: Hashable = None, *, degree: int = 1, types: Any = None) -> None:
@@ -79,7 +139,7 @@ class TrendImputer(OneToOneFeatureMixin, TableTransformer):
         return self
 
     def transform(self, X: Any) -> Any:
-        """Copy X with its gaps filled."""
+        """Copy X with its missing values filled in."""
         X = read_new(self, X)
         if self.trends_ is None:
             return impute_trend(X, degree=self.degree, types=self.types)

@@ -1,5 +1,7 @@
 """`kleaders` as an estimator, under its own name and under scikit-learn's."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Iterator
 from functools import partial
@@ -38,7 +40,9 @@ AUTOMATIC_STARTS = 10
 
 @stored
 class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, BaseEstimator):
-    """Gather rows around means, directions, medians or medoids, with `KMeans`'s interface.
+    """k-means, spherical k-means, k-medians or k-medoids, with the interface of `KMeans`.
+
+    The metric decides which. A cluster's centre, of any of these kinds, is called its leader.
 
     Parameters
     ----------
@@ -49,6 +53,11 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         `init(X, n_clusters, random_state=...)`.
     n_init : "auto" or int, default "auto"
         "auto" is ten starts for "random" or a function, and otherwise one.
+    max_iter : int, default 300
+        The most iterations in one descent. A low value also shortens refinement.
+    tol : float, default 0.0001
+        Means and directions also count as converged when their squared shifts add up to this
+        share of the columns' mean variance, and gain at most this share of the criterion.
     verbose : int, default 0
         Above 0, show a progress bar even without a terminal.
     random_state : int, RandomState, Generator or None, default None
@@ -57,10 +66,19 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         X is never changed, which satisfies either value.
     algorithm : {"lloyd", "elkan"}, default "lloyd"
         Both give the same clusters, and each backend chooses its own bounds.
+    metric : str, default "euclidean"
+        "euclidean", the default, gives k-means; "cosine" spherical k-means, whose leaders are unit
+        directions; and "cityblock" k-medians. Any other metric of `pdist`, or "precomputed", gives
+        k-medoids.
     metric_params : dict, optional
         The metric's parameters, for medoids.
-    max_iter, tol, metric, medoids, refine, backend
-        As for `kleaders`. `refine=False` is scikit-learn's plain method.
+    medoids : bool, default False
+        Use medoids whatever the metric.
+    refine : bool, optional
+        Search on from the first local optimum. On by default, unless centres are given. False is
+        scikit-learn's plain method.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
 
     Attributes
     ----------
@@ -76,6 +94,19 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
         How many batches `partial_fit` has taken since the start, or since `fit`.
     labels_, n_iter_
         As in scikit-learn.
+
+    References
+    ----------
+    Lloyd (1982), Least squares quantization in PCM, IEEE Transactions on Information Theory 28.
+
+    Schubert and Rousseeuw (2021), Fast and eager k-medoids clustering, Information Systems 101.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import KLeaders
+    >>> model = KLeaders(2, medoids=True, random_state=0).fit([[0], [1], [2], [10], [11], [12]])
+    >>> sorted(model.medoid_indices_.tolist()), model.inertia_
+    ([1, 4], 4.0)
     """
 
     cluster_centers_: Any
@@ -282,14 +313,59 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
 
 @stored
 class KMeans(KLeaders):
-    """Lloyd's k-means from k-means++, as in scikit-learn's class. It also has `partial_fit`.
+    """Lloyd's k-means from k-means++, as a drop-in for scikit-learn's class.
+
+    It also has `partial_fit`, for streams.
 
     Parameters
     ----------
+    n_clusters : int, default 8
+        With fewer distinct rows than this, the fit warns and repeats its last centre.
+    init : "k-means++", "random", array_like or callable, default "k-means++"
+        A function is called for each start, as `init(X, n_clusters, random_state=...)`.
+    n_init : "auto" or int, default "auto"
+        "auto" is ten starts for "random" or a function, and otherwise one.
+    max_iter : int, default 300
+        The most iterations in one descent. A low value also shortens refinement.
+    tol : float, default 1e-4
+        Stop when the centres' squared shifts add up to this share of the columns' mean variance,
+        and gain at most this share of the inertia.
+    verbose : int, default 0
+        Above 0, show a progress bar even without a terminal.
+    random_state : int, RandomState, Generator or None, optional
+        None draws from NumPy's global state. A number gives the result of `kleaders` for it.
+    copy_x : bool, default True
+        X is never changed, which satisfies either value.
+    algorithm : {"lloyd", "elkan"}, default "lloyd"
+        Both give the same clusters, and each backend chooses its own bounds.
     refine : bool, default False
         Search on from the first local optimum, as `KLeaders` does by default.
-    n_clusters, init, n_init, max_iter, tol, verbose, random_state, copy_x, algorithm, backend
-        As for `KLeaders`, whose attributes it has too.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+
+    Attributes
+    ----------
+    cluster_centers_ : ndarray of shape (n_clusters, n_features)
+        The means.
+    labels_ : ndarray of shape (n_samples,)
+        Each row's cluster.
+    inertia_ : float
+        The weighted sum of the rows' squared distances to their centres.
+    n_iter_, converged_, n_steps_
+        As for `KLeaders`.
+
+    References
+    ----------
+    Lloyd (1982), Least squares quantization in PCM, IEEE Transactions on Information Theory 28.
+
+    Arthur and Vassilvitskii (2007), k-means++: the advantages of careful seeding, SODA.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import KMeans
+    >>> model = KMeans(2, init=[[0], [10]]).fit([[0], [1], [10], [11]])
+    >>> model.predict([[2], [9]]), model.inertia_
+    (array([0, 1]), 1.0)
     """
 
     metric, metric_params, medoids = "euclidean", None, False

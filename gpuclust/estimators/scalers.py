@@ -1,5 +1,7 @@
 """The scalings of `gpuclust.prepare` as transformers."""
 
+from __future__ import annotations
+
 from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any, Self
@@ -13,7 +15,7 @@ from gpuclust.prepare import Scaling, normalise, standardise, unitarise
 
 
 class Scaler(OneToOneFeatureMixin, TableTransformer, ABC):
-    """Scales numeric columns, and leaves gaps and other columns as they are.
+    """Scales numeric columns, and leaves missing values and other columns as they are.
 
     Attributes
     ----------
@@ -56,7 +58,31 @@ class Scaler(OneToOneFeatureMixin, TableTransformer, ABC):
 
 @stored
 class Standardiser(Scaler):
-    """Give numeric columns the mean 0 and the deviation 1, as `prepare.standardise` does."""
+    """Turn numeric columns into z-scores, and leave missing values and other columns alone.
+
+    This is `gpuclust.prepare.standardise` as a transformer.
+
+    Parameters
+    ----------
+    ddof : {0, 1}, default 0
+        The variance divides by the number of values less this. R's `scale` uses 1.
+    types : str, list or dict, optional
+        As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
+        declared numeric.
+
+    Attributes
+    ----------
+    centres_, scales_ : ndarray of shape (n_features,)
+        A numeric column becomes (x - centre) / scale.
+    unchanged_ : dict
+        The type of each other column, by its name.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import Standardiser
+    >>> Standardiser().fit([[10], [30]]).transform([[40]])
+    array([[2.]])
+    """
 
     def __init__(self, *, ddof: int = 0, types: Any = None) -> None:
         self.ddof = ddof
@@ -68,7 +94,28 @@ class Standardiser(Scaler):
 
 @stored
 class Unitariser(Scaler):
-    """Make numeric columns run from 0 to 1, as `prepare.unitarise` does."""
+    """Min-max scale numeric columns, and leave missing values and other columns alone.
+
+    This is `gpuclust.prepare.unitarise` as a transformer.
+
+    Parameters
+    ----------
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Attributes
+    ----------
+    centres_, scales_ : ndarray of shape (n_features,)
+        A numeric column becomes (x - centre) / scale.
+    unchanged_ : dict
+        The type of each other column, by its name.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import Unitariser
+    >>> Unitariser().fit([[10], [30]]).transform([[15]])
+    array([[0.25]])
+    """
 
     def __init__(self, *, types: Any = None) -> None:
         self.types = types
@@ -79,7 +126,31 @@ class Unitariser(Scaler):
 
 @stored
 class QuotientScaler(Scaler):
-    """Divide numeric columns by their mean or another base, as `prepare.normalise` does."""
+    """Divide numeric columns by their mean or another base.
+
+    This is `gpuclust.prepare.normalise` as a transformer.
+
+    Parameters
+    ----------
+    base : {"mean", "max", "sum", "median", "range", "norm"}, default "mean"
+        What to divide by. "norm" is the root of the sum of squares. It must be above 0.
+    types : str, list or dict, optional
+        As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
+        declared numeric.
+
+    Attributes
+    ----------
+    scales_ : ndarray of shape (n_features,)
+        What each column is divided by.
+    unchanged_ : dict
+        The type of each column that is not numeric, by its name.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import QuotientScaler
+    >>> QuotientScaler().fit([[10], [30]]).transform([[40]])
+    array([[2.]])
+    """
 
     _fewest_rows = 2
 

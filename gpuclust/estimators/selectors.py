@@ -1,5 +1,7 @@
 """The selections of `gpuclust.features` as transformers."""
 
+from __future__ import annotations
+
 import warnings
 from abc import abstractmethod
 from typing import Any, Self
@@ -53,7 +55,28 @@ class Selector(SelectorMixin, TableTransformer):
 
 @stored
 class VariationSelector(Selector):
-    """Keep the features whose sd / |mean| is above a threshold, as `variation_filter` does."""
+    """Keep the features whose coefficient of variation, sd / |mean|, is above a threshold.
+
+    This is `gpuclust.features.variation_filter` as a transformer.
+
+    Parameters
+    ----------
+    threshold : float, default 0.1
+        A feature with exactly this coefficient is dropped.
+
+    Attributes
+    ----------
+    selection_ : Selection
+        What was kept and why. It prints as a table.
+    scores_ : ndarray of shape (n_features,)
+        The coefficients.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import VariationSelector
+    >>> VariationSelector().fit([[170, 10], [171, 40], [172, 90]]).get_support()
+    array([False,  True])
+    """
 
     _allows_missing = True
 
@@ -66,7 +89,33 @@ class VariationSelector(Selector):
 
 @stored
 class RepresentativeSelector(Selector):
-    """Cluster the features, and keep one of each cluster, as `representatives` does."""
+    """Cluster the features on their correlations, and keep one of each cluster.
+
+    This is `gpuclust.features.representatives` as a transformer.
+
+    Parameters
+    ----------
+    n_clusters : int, default 2
+        How many features to keep.
+    measure : {"absolute", "squared", "root"}, default "absolute"
+        The distance between features with the correlation r: 1 - |r|, 1 - r^2, or the root of that.
+    linkage : {"average", "single", "complete", "weighted"}, default "average"
+        How to cluster the features.
+
+    Attributes
+    ----------
+    selection_ : GroupSelection
+        What was kept and why. It prints as a table.
+    scores_ : ndarray of shape (n_features,)
+        Each feature's summed distance to its cluster.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import RepresentativeSelector
+    >>> X = [[1, 2, 1], [2, 4, -1], [3, 6, -1], [4, 9, 1]]
+    >>> RepresentativeSelector(2).fit(X).get_support()
+    array([ True, False,  True])
+    """
 
     def __init__(
         self, n_clusters: int = 2, *, measure: str = "absolute", linkage: str = "average"
@@ -84,7 +133,32 @@ class RepresentativeSelector(Selector):
 
 @stored
 class HellwigParametricSelector(Selector):
-    """Keep the central and the isolated features, as `hellwig_parametric` does."""
+    """Drop strongly correlated features by Hellwig's parametric method.
+
+    This is `gpuclust.features.hellwig_parametric` as a transformer.
+
+    Parameters
+    ----------
+    threshold : float, "minimax" or "significance", default 0.7
+        A number from 0 to 1, the least of the features' strongest correlations, or the least
+        correlation that is significant in a two-sided t test.
+    alpha : float, default 0.05
+        The level of that test.
+
+    Attributes
+    ----------
+    selection_ : ParametricSelection
+        What was kept and why. It prints as a table.
+    scores_ : ndarray of shape (n_features,)
+        Each feature's sum of |r| when it was set aside.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import HellwigParametricSelector
+    >>> X = [[1, 2, 1], [2, 4, -1], [3, 6, -1], [4, 9, 1]]
+    >>> HellwigParametricSelector().fit(X).get_support()
+    array([False,  True,  True])
+    """
 
     def __init__(self, threshold: float | str = 0.7, *, alpha: float = 0.05) -> None:
         self.threshold = threshold
@@ -96,7 +170,24 @@ class HellwigParametricSelector(Selector):
 
 @stored
 class HellwigCapacitySelector(Selector):
-    """Keep the features that carry the most information about y, as `hellwig_capacity` does."""
+    """Select the best subset of predictors of y, by Hellwig's information capacity.
+
+    This is `gpuclust.features.hellwig_capacity` as a transformer. It takes at most 30 features.
+
+    Attributes
+    ----------
+    selection_ : CapacitySelection
+        What was kept and why. It prints as a table.
+    scores_ : ndarray of shape (n_features,)
+        Each feature's individual capacity, or 0 if it was dropped.
+
+    Examples
+    --------
+    >>> from gpuclust.estimators import HellwigCapacitySelector
+    >>> X = [[1, 2, 1], [2, 4, -1], [3, 6, -1], [4, 9, 1]]
+    >>> HellwigCapacitySelector().fit(X, [2, 1, 2, 5]).get_support()
+    array([ True, False,  True])
+    """
 
     def _select(self, X: Any, y: Any) -> features.Selection:
         if y is None:

@@ -4,6 +4,8 @@ The result is that of scoring each subset on its own, but subsets that share the
 are scored together, as one array.
 """
 
+from __future__ import annotations
+
 from collections.abc import Hashable, Iterable
 from dataclasses import dataclass, field
 from typing import Any
@@ -11,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import ProgressBar, ProgressChoice, listed
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.coded import Coded
 from gpuclust._frames.schema import by_column
 from gpuclust._frames.summaries import Summary
@@ -39,9 +42,16 @@ class Information:
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class CapacitySelection(Selection):
-    """A `Selection` with the `capacity` of its kept features."""
+    """The `Selection` that `hellwig_capacity` returns.
+
+    Attributes
+    ----------
+    capacity
+        The integral information capacity of the kept features, from 0 to 1.
+    """
 
     capacity: float
     _information: Information = field(repr=False)
@@ -58,22 +68,41 @@ class CapacitySelection(Selection):
 def hellwig_capacity(
     table: Any, response: Any, *, precomputed: bool | None = None, progress: ProgressChoice = None
 ) -> CapacitySelection:
-    """Keep the subset of features that carries the most information about a response.
+    """Select the best subset of predictors of a response, by Hellwig's information capacity.
 
-    A member's individual capacity is its squared correlation with the response, over the sum of
-    its |r| with all members. Those are the result's `scores`, and their sum is its `capacity`.
-    Ties go to the smaller subset, and then to the earlier features.
+    A member's individual capacity is its squared correlation with the response, over the sum of its
+    |r| with all members. Ties go to the smaller subset, and then to the earlier features.
 
     Every subset is tried, so each feature doubles the time. More than 30 are refused.
 
     Parameters
     ----------
+    table : DataFrame or array_like of shape (n_rows, n_features)
+        Complete columns, none of them constant or nominal. The response must not be among them.
     response : array_like of shape (n_rows,)
         The values to explain. With `precomputed`, each feature's correlation with them.
-    table, precomputed
-        As for `feature_distances`. The response must not be among the columns.
+    precomputed : bool, optional
+        Whether `table` is a correlation matrix. One that looks like it is refused unless this is
+        given.
     progress : bool or callable, optional
-        As for `linkage`.
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+    Returns
+    -------
+    CapacitySelection
+        With `kept`, the individual capacities as `scores`, and their sum as `capacity`.
+
+    References
+    ----------
+    Hellwig (1968), On the optimal choice of predictors, UNESCO.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import features
+    >>> table = pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 4, 6, 9], "c": [1, -1, -1, 1]})
+    >>> features.hellwig_capacity(table, [2, 1, 2, 5]).kept
+    ['a', 'c']
     """
     coded = read_numbers(table)
     names = coded.names

@@ -1,11 +1,14 @@
 """Correlations between features, and the distances made of them."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.coded import Coded
 from gpuclust._stored.marking import stored
 from gpuclust_kernels.formulas.fitting import require_choice
@@ -26,9 +29,18 @@ MEASURES: dict[str, Callable[[HostArray], HostArray]] = {
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class FeatureMatrix:
-    """A square array of `values`, with the `names` of its rows and columns."""
+    """The distances that `feature_distances` returns. NumPy takes it as an array.
+
+    Attributes
+    ----------
+    names
+        The features' names, or their positions if they have none.
+    values
+        A square array, with a row and a column for each feature.
+    """
 
     names: list[Hashable]
     values: HostArray
@@ -40,7 +52,7 @@ class FeatureMatrix:
 def feature_distances(
     table: Any, measure: str = "absolute", *, precomputed: bool | None = None
 ) -> FeatureMatrix:
-    """Measure how far apart features are, from their Pearson correlations r.
+    """Compute the correlation distance between every two features, from Pearson's r.
 
     Parameters
     ----------
@@ -51,6 +63,18 @@ def feature_distances(
     precomputed : bool, optional
         Whether `table` is the matrix of correlations itself. One that looks like it is refused
         unless this is given.
+
+    Returns
+    -------
+    FeatureMatrix
+        The square matrix as `values`, and the features' `names`.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.feature_distances([[1, 1], [2, 3], [3, 2]]).values.round(2)
+    array([[0. , 0.5],
+           [0.5, 0. ]])
     """
     require_choice(measure, "measure", tuple(MEASURES))
     coded = read_numbers(table)

@@ -4,6 +4,8 @@
 of central and satellite features, with ties going to the earlier feature.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
@@ -12,6 +14,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import as_count, as_length, listed
+from gpuclust._core.reprs import short_repr
 from gpuclust._stored.marking import stored
 from gpuclust.features.correlation import ROUNDING, correlations, feature_distances, read_numbers
 from gpuclust.features.selection import Selection
@@ -21,17 +24,31 @@ from gpuclust_kernels.runtime import HostArray
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class GroupSelection(Selection):
-    """A `Selection` whose `groups` list the features that each kept one stands for."""
+    """The `Selection` that `representatives` returns.
+
+    Attributes
+    ----------
+    groups
+        For each kept feature, the others that it stands for.
+    """
 
     groups: dict[Hashable, list[Hashable]]
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class ParametricSelection(GroupSelection):
-    """A `GroupSelection` with the `threshold` that correlations were compared with."""
+    """The `GroupSelection` that `hellwig_parametric` returns.
+
+    Attributes
+    ----------
+    threshold
+        The number that the correlations were compared with.
+    """
 
     threshold: float
 
@@ -44,19 +61,37 @@ def representatives(
     method: str = "average",
     precomputed: bool | None = None,
 ) -> GroupSelection:
-    """Cluster the features, and keep the member of each group that is closest to the rest of it.
+    """Select features by clustering them on their correlations, and keeping one of each group.
 
-    The result's `scores` are each feature's summed distance to its group. Of members that tie,
-    as those of a pair always do, the one farthest from the other groups is kept.
+    The member that is closest to the rest of its group is kept. Of members that tie, as those of a
+    pair always do, it is the one farthest from the other groups.
 
     Parameters
     ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Complete columns, none of them constant or nominal.
     n_groups : int
         How many features to keep.
+    measure : {"absolute", "squared", "root"}, default "absolute"
+        1 - |r|, 1 - r^2, or the square root of that.
     method : {"average", "single", "complete", "weighted"}, default "average"
         The linkage.
-    table, measure, precomputed
-        As for `feature_distances`.
+    precomputed : bool, optional
+        Whether `table` is the matrix of correlations itself. One that looks like it is refused
+        unless this is given.
+
+    Returns
+    -------
+    GroupSelection
+        With `kept` and `groups`. Its `scores` are each feature's summed distance to its group.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import features
+    >>> table = pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 4, 6, 9], "c": [1, -1, -1, 1]})
+    >>> features.representatives(table, 2).groups
+    {'a': ['b'], 'c': []}
     """
     require_choice(method, "method", ("average", "single", "complete", "weighted"))
     distances = feature_distances(table, measure, precomputed=precomputed)
@@ -86,23 +121,39 @@ def hellwig_parametric(
     precomputed: bool | None = None,
     n_rows: int | None = None,
 ) -> ParametricSelection:
-    """Keep the central and the isolated features, by Hellwig's parametric method.
+    """Drop strongly correlated features by Hellwig's parametric method.
 
     The feature with the largest sum of |r| is central, and those whose |r| with it is above the
-    threshold are its satellites. Without any, it is isolated. They are all set aside, and the
-    step repeats. The result's `scores` are each feature's sum when it was set aside.
+    threshold are its satellites. Without any, it is isolated. They are all set aside, and the step
+    repeats. The central and the isolated features are kept.
 
     Parameters
     ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Complete columns, none of them constant or nominal.
     threshold : float, "minimax" or "significance", default 0.7
         A number from 0 to 1, the least of the features' strongest correlations, or the least
         correlation that is significant in a two-sided t test.
     alpha : float, default 0.05
         The level of that test.
+    precomputed : bool, optional
+        Whether `table` is the matrix of correlations itself. One that looks like it is refused
+        unless this is given.
     n_rows : int, optional
         For that test, the number of rows behind precomputed correlations.
-    table, precomputed
-        As for `feature_distances`.
+
+    Returns
+    -------
+    ParametricSelection
+        With `kept` and `groups`. Its `scores` are each feature's sum when it was set aside.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import features
+    >>> table = pd.DataFrame({"a": [1, 2, 3, 4], "b": [2, 4, 6, 9], "c": [1, -1, -1, 1]})
+    >>> features.hellwig_parametric(table).groups
+    {'b': ['a'], 'c': []}
     """
     coded = read_numbers(table)
     names, strengths = coded.names, np.abs(correlations(coded, precomputed))

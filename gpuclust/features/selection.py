@@ -1,5 +1,7 @@
 """The result of choosing features."""
 
+from __future__ import annotations
+
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
@@ -7,15 +9,19 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import aligned, as_array, is_frame, like_input
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.columns import take_columns
 from gpuclust._stored.marking import stored
 from gpuclust_kernels.runtime import namespace_of
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Selection:
-    """Features by their names, or by their positions if they have none. It prints as a table.
+    """The outcome of a feature selection. Print it for a table of the reasons.
+
+    Features go by their names, or by their positions if they have none.
 
     Attributes
     ----------
@@ -37,7 +43,18 @@ class Selection:
         return [name for name in self.reasons if name not in kept]
 
     def transform(self, table: Any) -> Any:
-        """Take the kept columns: of a frame by name, and of an array by position."""
+        """Take the kept columns: of a frame by name, and of an array by position.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            Rows with the columns that were chosen from.
+
+        Returns
+        -------
+        DataFrame or array
+            The same rows, with only the kept columns.
+        """
         if not self.kept:
             raise ValueError("No feature was kept. Lower the threshold.")
         if is_frame(table):

@@ -1,5 +1,7 @@
 """Drop the features that hardly vary."""
 
+from __future__ import annotations
+
 import math
 import warnings
 from typing import Any
@@ -22,9 +24,22 @@ def variation_filter(table: Any, threshold: float = 0.1) -> Selection:
     Parameters
     ----------
     table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
-        Numbers in their original units. Gaps are skipped.
+        Numbers in their original units. Missing values are skipped.
     threshold : float, default 0.1
         A feature with exactly this coefficient is dropped.
+
+    Returns
+    -------
+    Selection
+        With the features that are `kept`, the `reasons`, and `transform`.
+
+    Examples
+    --------
+    >>> import pandas as pd
+    >>> from gpuclust import features
+    >>> table = pd.DataFrame({"height": [170, 171, 172], "income": [10, 40, 90]})
+    >>> features.variation_filter(table).kept
+    ['income']
     """
     threshold, coded = as_length(threshold, "threshold"), read_amounts(table)
     scores = dict(zip(coded.names, variations(coded).tolist(), strict=True))

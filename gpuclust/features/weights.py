@@ -3,6 +3,8 @@
 Named features, from a frame or a mapping, give a dict. Others give an array.
 """
 
+from __future__ import annotations
+
 import math
 from collections.abc import Hashable
 from typing import Any
@@ -18,7 +20,24 @@ FeatureWeights = dict[Hashable, float] | HostArray
 
 
 def variability_weights(table: Any) -> FeatureWeights:
-    """Weigh features by their coefficients of variation, sd / |mean|, in their original units."""
+    """Weigh features by their coefficients of variation, sd / |mean|.
+
+    Parameters
+    ----------
+    table : DataFrame or array_like of shape (n_rows, n_features)
+        Numbers in their original units. No column may have the mean 0, unless it is constant.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.variability_weights([[9, 7], [11, 13]]).round(2)
+    array([0.25, 0.75])
+    """
     coded = read_amounts(table)
     scores = variations(coded)
     problem = "has the mean 0, so its variation is infinite"
@@ -29,7 +48,24 @@ def variability_weights(table: Any) -> FeatureWeights:
 def correlation_weights(table: Any, *, precomputed: bool | None = None) -> FeatureWeights:
     """Weigh features by their sums of |r|, so that those which represent others count more.
 
-    The parameters are those of `feature_distances`.
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        Complete columns, none of them constant or nominal.
+    precomputed : bool, optional
+        Whether `table` is the matrix of correlations itself. One that looks like it is refused
+        unless this is given.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.correlation_weights([[1, 2, 1], [2, 4, -2], [3, 6, 1]]).round(2)
+    array([0.4, 0.4, 0.2])
     """
     coded = read_numbers(table)
     return shares_of(
@@ -38,7 +74,24 @@ def correlation_weights(table: Any, *, precomputed: bool | None = None) -> Featu
 
 
 def structure_weights(table: Any) -> FeatureWeights:
-    """Weigh features by their shares of the table's total. All must be amounts in one unit."""
+    """Weigh features by their shares of the table's total.
+
+    Parameters
+    ----------
+    table : DataFrame or array_like of shape (n_rows, n_features)
+        Amounts of 0 or more, all in one unit.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.structure_weights([[2, 4], [3, 11]]).round(2)
+    array([0.25, 0.75])
+    """
     coded = read_amounts(table)
     coded.refuse(coded.columns < 0, "is negative", "Shares of a total need amounts of 0 or more.")
     totals = np.nansum(coded.columns / (np.nanmax(coded.columns) or 1), axis=1)
@@ -46,7 +99,24 @@ def structure_weights(table: Any) -> FeatureWeights:
 
 
 def rank_weights(ranks: Any) -> FeatureWeights:
-    """Weigh K features by K + 1 - rank. The ranks are 1 to K, and 1 is the most important."""
+    """Weigh K features by their order of importance, in proportion to K + 1 - rank.
+
+    Parameters
+    ----------
+    ranks : mapping or array_like of shape (n_features,)
+        1 to K without ties, where 1 is the most important.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.rank_weights([2, 1, 4, 3]).round(2)
+    array([0.3, 0.4, 0.1, 0.2])
+    """
     values, names = read_scores(ranks, "ranks")
     if (absent := np.setdiff1d(np.arange(1, len(values) + 1), values)).size:
         raise ValueError(
@@ -56,7 +126,24 @@ def rank_weights(ranks: Any) -> FeatureWeights:
 
 
 def point_weights(points: Any) -> FeatureWeights:
-    """Weigh K features by how K points were shared among them. Fractions are allowed."""
+    """Weigh K features by how K points were shared among them.
+
+    Parameters
+    ----------
+    points : mapping or array_like of shape (n_features,)
+        Numbers of 0 or more that add up to K. Fractions are allowed.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.point_weights([1.5, 0.5]).round(2)
+    array([0.75, 0.25])
+    """
     values, names = read_scores(points, "points")
     if not math.isclose(total := sum(values.tolist()), len(values), rel_tol=1e-6):
         raise ValueError(
@@ -67,7 +154,24 @@ def point_weights(points: Any) -> FeatureWeights:
 
 
 def expert_weights(scores: Any) -> FeatureWeights:
-    """Weigh features in proportion to any scores of 0 or more."""
+    """Weigh features in proportion to scores of their importance.
+
+    Parameters
+    ----------
+    scores : mapping or array_like of shape (n_features,)
+        Numbers of 0 or more, on any scale.
+
+    Returns
+    -------
+    dict or ndarray
+        Weights that add up to 1, for a metric's `w`. Named features give a dict.
+
+    Examples
+    --------
+    >>> from gpuclust import features
+    >>> features.expert_weights({"price": 8, "size": 4, "age": 4})
+    {'price': 0.5, 'size': 0.25, 'age': 0.25}
+    """
     return shares_of(*read_scores(scores, "scores"), "score")
 
 

@@ -1,12 +1,15 @@
 """Agglomerative clustering."""
 
+from __future__ import annotations
+
 from numbers import Real
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import as_memory_limit, as_sample_weight, described, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._measuring import backend_for, read_source
 from gpuclust._measuring.matrices import MatrixWithInfinity
@@ -22,10 +25,14 @@ from gpuclust_kernels.formulas.metric import Metric
 from gpuclust_kernels.hierarchy.merges import Job
 from gpuclust_kernels.runtime import HostArray, Progress, no_progress
 
+LinkageName = Literal[
+    "single", "complete", "average", "weighted", "flexible", "centroid", "median", "ward"
+]
+
 
 @on_callers_device
 def linkage(
-    y: ArrayLike,
+    y: MatrixLike,
     method: str | Linkage = "single",
     metric: MetricChoice | None = None,
     optimal_ordering: bool = False,
@@ -38,7 +45,9 @@ def linkage(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> HostArray:
-    """Merge the two closest clusters until one is left.
+    """Build a tree by agglomerative hierarchical clustering, like SciPy's `linkage`.
+
+    The two closest clusters merge until one is left. `cut` turns the tree into labels.
 
     Parameters
     ----------
@@ -78,6 +87,24 @@ def linkage(
     -------
     ndarray of shape (n_rows - 1, 4)
         SciPy's linkage matrix: two cluster numbers, a height and a count of rows for each merge.
+
+    References
+    ----------
+    Lance and Williams (1967), A general theory of classificatory sorting strategies, The Computer
+    Journal 9.
+
+    Müllner (2011), Modern hierarchical, agglomerative clustering algorithms, arXiv:1109.2378.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> Z = gpuclust.linkage([[0], [1], [10], [12]], "average")
+    >>> Z
+    array([[ 0. ,  1. ,  1. ,  2. ],
+           [ 2. ,  3. ,  2. ,  2. ],
+           [ 4. ,  5. , 10.5,  4. ]])
+    >>> gpuclust.cut(Z, 2)
+    array([0, 0, 1, 1])
     """
     if method == "flexible" and sample_weight is not None:
         raise ValueError(

@@ -1,12 +1,14 @@
 """Genie: single linkage that keeps the clusters' sizes from growing too uneven."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_length, as_memory_limit
 from gpuclust._core.devices import on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import MetricChoice, backend_for, naming_bad_pairs, read_source
 from gpuclust.hierarchy._merges import find_merges, linkage_matrix
 from gpuclust_kernels import BackendChoice, workloads
@@ -18,7 +20,7 @@ from gpuclust_kernels.runtime import HostArray
 
 @on_callers_device
 def genie(
-    X: ArrayLike,
+    X: MatrixLike,
     gini_threshold: float = 0.3,
     metric: MetricChoice | None = None,
     *,
@@ -27,9 +29,10 @@ def genie(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> HostArray:
-    """Merge along the spanning tree, the smallest clusters first while sizes are too uneven.
+    """Build a tree by Genie, a single linkage that keeps the clusters' sizes even.
 
-    Clusters may have any shape, as in single linkage, but outliers do not become clusters.
+    It merges along the minimum spanning tree, the smallest clusters first while sizes are too
+    uneven. Clusters may have any shape, but outliers do not become clusters.
 
     Parameters
     ----------
@@ -38,8 +41,16 @@ def genie(
     gini_threshold : float, default 0.3
         From 0 to 1. While the Gini index of the clusters' sizes is higher, a smallest cluster must
         merge next. Low values give even sizes, and 1 is single linkage.
-    metric, memory_limit, backend, progress, **params
-        As for `linkage`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
@@ -49,13 +60,15 @@ def genie(
 
     References
     ----------
-    Gagolewski, Bartoszuk and Cena (2016), Information Sciences 363, 8-23.
+    Gagolewski, Bartoszuk and Cena (2016), Genie: a new, fast, and outlier-resistant hierarchical
+    clustering algorithm, Information Sciences 363.
 
     Examples
     --------
-    >>> from gpuclust import cut
-    >>> cut(genie([[0], [1], [2], [7], [8], [9], [30]]), 2)
-    array([0, 0, 0, 1, 1, 1, 1])
+    >>> from gpuclust import hierarchy
+    >>> X = [[0], [1], [2], [3], [7], [8], [9], [10], [30]]
+    >>> hierarchy.cut(hierarchy.genie(X), 2)
+    array([0, 0, 0, 0, 1, 1, 1, 1, 1])
     """
     if (threshold := as_length(gini_threshold, "gini_threshold")) > 1:
         raise ValueError(f"gini_threshold must be from 0 to 1, but is {gini_threshold}.")

@@ -1,5 +1,7 @@
 """The cophenetic correlation (Sokal and Rohlf 1962), a tile of pairs at a time."""
 
+from __future__ import annotations
+
 import math
 from typing import Any
 
@@ -7,6 +9,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import MetricChoice, backend_for, naming_bad_pairs, read_source
 from gpuclust._measuring.tiles import TILE_SIDE, LeafDistances
 from gpuclust.hierarchy.tree import Tree, as_linkage_matrix
@@ -17,28 +20,49 @@ from gpuclust_kernels.runtime import HostArray, Progress
 @on_callers_device
 def cophenetic_correlation(
     Z: ArrayLike,
-    y: ArrayLike,
+    y: MatrixLike,
     metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
 ) -> float:
-    """Correlate the distance between two rows with the height at which they first share a cluster.
+    """Compute the cophenetic correlation: how faithfully a tree keeps the rows' distances.
 
+    It correlates the distance between two rows with the height at which they first share a cluster.
     Every pair counts, so time is quadratic in the number of rows. No matrix is built.
 
     Parameters
     ----------
     Z : array_like of shape (n_rows - 1, 4)
         A linkage matrix.
-    y, metric, backend, progress, **params
-        Observations or distances and how to measure them, as for `linkage`.
+    y : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     float
         Pearson's correlation, or NaN if all distances or all heights are equal.
+
+    References
+    ----------
+    Sokal and Rohlf (1962), The comparison of dendrograms by objective methods, Taxon 11.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> X = [[0], [1], [10], [12]]
+    >>> round(hierarchy.cophenetic_correlation(hierarchy.linkage(X, "average"), X), 3)
+    0.978
     """
     tree, source = Tree.of(as_linkage_matrix(Z)), read_source(y, metric, params)
     distances = LeafDistances(backend_for(backend, source), source, tree.order)

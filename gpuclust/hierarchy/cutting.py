@@ -1,5 +1,7 @@
 """Cut a hierarchy into flat clusters."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Sequence
 from typing import Any, Literal
@@ -28,7 +30,9 @@ def cut(
     min_size: int | None = None,
     select: Literal["stable"] | None = None,
 ) -> HostArray:
-    """Give each row the label of its cluster. Every cluster is a whole branch of the tree.
+    """Cut a tree into flat clusters, like SciPy's `fcluster` and `cut_tree`.
+
+    Every cluster is a whole branch of the tree.
 
     Parameters
     ----------
@@ -51,6 +55,15 @@ def cut(
     -------
     ndarray of shape (n_rows,), or (n_rows, n_cuts) for a sequence
         Labels from 0, in order of first appearance. Only `min_size` brings -1.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> Z = gpuclust.linkage([[0], [1], [10], [12]], "average")
+    >>> gpuclust.cut(Z, 2)
+    array([0, 0, 1, 1])
+    >>> gpuclust.cut(Z, height=1.5)
+    array([0, 0, 1, 2])
     """
     if select is not None:
         require_choice(select, "select", ("stable",))

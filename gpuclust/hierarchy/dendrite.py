@@ -1,14 +1,17 @@
 """The minimum spanning tree, also known as the Wroclaw dendrite (Florek and others 1951)."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import as_count, as_length, as_memory_limit, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import MetricChoice, backend_for, naming_bad_pairs, read_source
 from gpuclust._stored.marking import stored
 from gpuclust.hierarchy._merges import linkage_matrix
@@ -23,9 +26,10 @@ from gpuclust_kernels.runtime import HostArray
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class SpanningTree:
-    """The shortest set of edges that connects all rows.
+    """The minimum spanning tree that `spanning_tree` returns.
 
     Attributes
     ----------
@@ -60,6 +64,17 @@ class SpanningTree:
             Remove the edges that exceed the mean length by more than this many standard
             deviations. With no argument at all, that is 2. Infinite edges count towards neither
             figure, and exceed them.
+
+        Returns
+        -------
+        ndarray of shape (n_rows,), or (n_rows, n_cuts) for a sequence
+            Labels from 0.
+
+        Examples
+        --------
+        >>> from gpuclust import hierarchy
+        >>> hierarchy.spanning_tree([[0], [1], [10], [12]]).cut(length=5)
+        array([0, 0, 1, 1])
         """
         if sum(level is not None for level in (n_clusters, length, deviations)) > 1:
             raise ValueError("Pass only one of n_clusters, length and deviations.")
@@ -88,7 +103,7 @@ class SpanningTree:
 
 @on_callers_device
 def spanning_tree(
-    y: ArrayLike,
+    y: MatrixLike,
     metric: MetricChoice | None = None,
     *,
     min_samples: int = 1,
@@ -97,10 +112,43 @@ def spanning_tree(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> SpanningTree:
-    """Find the minimum spanning tree of the rows.
+    """Find the minimum spanning tree of the rows, also known as the Wrocław dendrite.
 
-    With `min_samples`, it is HDBSCAN's tree: no edge is shorter than either end's distance to its
-    `min_samples`-th nearest row, counting itself. The other parameters are those of `linkage`.
+    Parameters
+    ----------
+    y : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    min_samples : int, default 1
+        Above 1 this is HDBSCAN's tree: no edge is shorter than either end's distance to its
+        `min_samples`-th nearest row, counting itself.
+    memory_limit : int or str, optional
+        The most working memory to use, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    SpanningTree
+        With `edges`, `lengths`, the single-linkage `tree`, and `cut`.
+
+    References
+    ----------
+    Florek, Łukaszewicz, Perkal, Steinhaus and Zubrzycki (1951), Sur la liaison et la division des
+    points d'un ensemble fini, Colloquium Mathematicum 2.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> found = hierarchy.spanning_tree([[0], [1], [10], [12]])
+    >>> found.edges.tolist(), found.lengths
+    ([[0, 1], [2, 3], [1, 2]], array([1., 2., 9.]))
     """
     source = read_source(y, metric, params, allow_infinite=True)
     limit, n = as_memory_limit(memory_limit), len(source)

@@ -1,5 +1,7 @@
 """A hierarchy in other programs' terms."""
 
+from __future__ import annotations
+
 import re
 from collections.abc import Iterable
 from typing import Any
@@ -24,6 +26,17 @@ def to_newick(Z: ArrayLike, names: Iterable[Any] | None = None) -> str:
         negative below an inversion.
     names : iterable of length n_rows, optional
         A name for each row, quoted where the format needs that. The default is the row number.
+
+    Returns
+    -------
+    str
+        The tree, with its branch lengths and the closing semicolon.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> hierarchy.to_newick(hierarchy.linkage([[0], [1], [5]]), ["a", "b", "c"])
+    '(c:4.0,(a:1.0,b:1.0):3.0);'
     """
     Z = as_linkage_matrix(Z)
     tree, n = Tree.of(Z), len(Z) + 1
@@ -52,10 +65,27 @@ def quoted(names: Iterable[Any], n_rows: int) -> list[str]:
 
 
 def to_criterion_scale(Z: ArrayLike) -> HostArray:
-    """Restate the heights of a Ward tree as each merge's rise in the within-cluster sum of squares.
+    """Restate the heights of a Ward tree as each merge's rise in inertia.
 
-    SciPy's height h, which `linkage` gives, becomes h**2 / 2. The new heights add up to the
-    total sum of squares. The result is a new linkage matrix with the same merges.
+    Inertia is the within-cluster sum of squares. SciPy's height h, which `linkage` gives, becomes
+    h**2 / 2. The new heights add up to the total sum of squares.
+
+    Parameters
+    ----------
+    Z : array_like of shape (n_rows - 1, 4)
+        A linkage matrix of Ward's method.
+
+    Returns
+    -------
+    ndarray of shape (n_rows - 1, 4)
+        A new linkage matrix with the same merges.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> Z = hierarchy.linkage([[0], [2], [10]], "ward")
+    >>> hierarchy.to_criterion_scale(Z)[:, 2].round(6)
+    array([ 2., 54.])
     """
     rescaled = as_linkage_matrix(Z, allow_infinite=True).copy()
     rescaled[:, 2] *= rescaled[:, 2] / 2

@@ -1,11 +1,13 @@
 """The adding hierarchy, which takes its rows one at a time."""
 
-from typing import Any
+from __future__ import annotations
+
+from typing import Any, Literal
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, described, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import LeafDistances, backend_for, read_source, require_room
 from gpuclust._measuring.metrics import MetricChoice, naming_bad_pairs
 from gpuclust.hierarchy._merges import matrix_of_tree
@@ -22,15 +24,15 @@ CELLS_PER_BAND = 1 << 22
 
 @on_callers_device
 def adding(
-    y: ArrayLike,
-    method: str = "average",
+    y: MatrixLike,
+    method: Literal["average", "single", "complete"] = "average",
     metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
 ) -> HostArray:
-    """Insert the rows into a tree one at a time, in their order.
+    """Build a tree incrementally, by inserting the rows one at a time in their order.
 
     A row descends from the root towards the nearer child, and joins the first cluster whose
     height is below its link to that cluster. The tree depends on the order of the rows.
@@ -39,15 +41,30 @@ def adding(
 
     Parameters
     ----------
+    y : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
     method : {"average", "single", "complete"}, default "average"
         The link between two groups: the mean, the least or the largest of their distances.
-    y, metric, backend, progress, **params
-        Observations or distances and how to measure them, as for `linkage`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     ndarray of shape (n_rows - 1, 4)
         SciPy's linkage matrix.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> hierarchy.cut(hierarchy.adding([[0], [10], [1], [12]]), 2)
+    array([0, 1, 0, 1])
     """
     if method not in LINKS:
         raise ValueError(f"Unknown method {described(method)}. Choose from {', '.join(LINKS)}.")

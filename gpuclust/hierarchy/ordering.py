@@ -1,5 +1,7 @@
 """The order of a hierarchy's leaves."""
 
+from __future__ import annotations
+
 from functools import partial
 from itertools import pairwise
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import LeafDistances, backend_for, read_source, require_room
 from gpuclust._measuring.metrics import MetricChoice, naming_bad_pairs
 from gpuclust.hierarchy.tree import Tree, as_linkage_matrix
@@ -24,14 +27,31 @@ STEPS_PER_TASK = 1 << 22
 
 
 def leaf_order(Z: ArrayLike) -> HostArray:
-    """List the rows as a dendrogram shows them, from left to right."""
+    """List the rows as a dendrogram shows them, like SciPy's `leaves_list`.
+
+    Parameters
+    ----------
+    Z : array_like of shape (n_rows - 1, 4)
+        A linkage matrix.
+
+    Returns
+    -------
+    ndarray of shape (n_rows,)
+        Row numbers, from left to right.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> hierarchy.leaf_order(hierarchy.linkage([[0], [10], [1], [12]]))
+    array([0, 2, 1, 3])
+    """
     return Tree.of(Z).order
 
 
 @on_callers_device
 def optimal_leaf_ordering(
     Z: ArrayLike,
-    y: ArrayLike,
+    y: MatrixLike,
     metric: MetricChoice | None = None,
     *,
     backend: BackendChoice = "auto",
@@ -47,13 +67,34 @@ def optimal_leaf_ordering(
     ----------
     Z : array_like of shape (n_rows - 1, 4)
         A linkage matrix.
-    y, metric, backend, progress, **params
-        Observations or distances and how to measure them, as for `linkage`.
+    y : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     ndarray of shape (n_rows - 1, 4)
         The same merges, some with their two clusters swapped.
+
+    References
+    ----------
+    Bar-Joseph, Gifford and Jaakkola (2001), Fast optimal leaf ordering for hierarchical clustering,
+    Bioinformatics 17.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> X = [[1], [0], [12], [10]]
+    >>> hierarchy.leaf_order(hierarchy.optimal_leaf_ordering(hierarchy.linkage(X), X))
+    array([1, 0, 3, 2])
     """
     Z = as_linkage_matrix(Z, allow_infinite=True)
     require_orderable(len(Z) + 1)

@@ -1,5 +1,7 @@
 """Pyramids (Diday 1984): overlapping clusters that are all runs of one order of the rows."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,6 +9,8 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_array, as_length, on_callers_device
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import LeafDistances, backend_for, read_source, require_room
 from gpuclust._measuring.metrics import MetricChoice, naming_bad_pairs
 from gpuclust._stored.marking import stored
@@ -21,9 +25,12 @@ MOST_ROWS_IN_PYRAMID = 10_000
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Pyramid:
-    """Clusters by their size and then from left to right, so that each follows its parts.
+    """The overlapping clusters that `pyramid` returns.
+
+    They are listed by size and then from left to right, so that each follows its parts.
 
     Attributes
     ----------
@@ -58,7 +65,7 @@ class Pyramid:
 
 @on_callers_device
 def pyramid(
-    y: ArrayLike,
+    y: MatrixLike,
     metric: MetricChoice | None = None,
     *,
     order: ArrayLike | None = None,
@@ -66,17 +73,44 @@ def pyramid(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> Pyramid:
-    """Find the runs of rows that cannot grow without getting wider, and their intersections.
+    """Build a pyramid: a hierarchy whose clusters may overlap, as runs in one order of the rows.
 
-    There can be a cluster for every pair of rows. This takes quadratic time and up to 32 bytes
-    for each cell of a square matrix, and is refused above 10,000 rows.
+    Its clusters are the runs that cannot grow without getting wider, and their intersections.
+
+    There can be a cluster for every pair of rows. This takes quadratic time and up to 32 bytes for
+    each cell of a square matrix, and is refused above 10,000 rows.
 
     Parameters
     ----------
+    y : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
     order : array_like of shape (n_rows,), optional
         The rows from left to right. By default, the leaves of the complete linkage tree.
-    y, metric, backend, progress, **params
-        Observations or distances and how to measure them, as for `linkage`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    Pyramid
+        With each cluster's run and diameter, and `cut`.
+
+    References
+    ----------
+    Diday (1984), the algorithm CAP, as cited by Rodríguez and Diday, Pyramidal clustering
+    algorithms in ISO-3D project, arXiv:2401.05473.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> hierarchy.pyramid([[0], [1], [2]], order=[0, 1, 2]).cut(1)
+    [array([0, 1]), array([1, 2])]
     """
     source = read_source(y, metric, params)
     n = len(source)

@@ -1,5 +1,7 @@
 """A hierarchy over leaders, for more rows than an exact one can take."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass, field
 from functools import partial
 from typing import Any, NamedTuple
@@ -8,9 +10,11 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressChoice, as_count, as_sample_weight, is_dask
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import get_metric
 from gpuclust._stored.marking import stored
-from gpuclust.hierarchy.agglomerative import get_linkage, linkage, require_suited
+from gpuclust.hierarchy.agglomerative import LinkageName, get_linkage, linkage, require_suited
 from gpuclust.hierarchy.cutting import Counts, CutHeights, cut_leaves
 from gpuclust.hierarchy.tree import Tree
 from gpuclust.partition import LeaderPartition, TooFewDistinctRowsError, kleaders
@@ -29,21 +33,22 @@ class Census(NamedTuple):
     first_rows: HostArray
 
     @staticmethod
-    def of(k: int, first_row: int, labels: Array, sample_weight: Any = None) -> "Census":
+    def of(k: int, first_row: int, labels: Array, sample_weight: Any = None) -> Census:
         members, first_rows = to_host(labels), np.full(k, np.iinfo(np.int64).max)
         np.minimum.at(first_rows, members, first_row + np.arange(len(members)))
         weights = np.bincount(members, as_sample_weight(sample_weight, len(members), zeros=True), k)
         return Census(np.bincount(members, minlength=k), weights, first_rows)
 
-    def join(self, other: "Census") -> "Census":
+    def join(self, other: Census) -> Census:
         first_rows = np.minimum(self.first_rows, other.first_rows)
         return Census(self.sizes + other.sizes, self.weights + other.weights, first_rows)
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class LeaderHierarchy:
-    """What `two_stage` found.
+    """The k-means clusters and the tree of their centres that `two_stage` returns.
 
     Attributes
     ----------
@@ -64,7 +69,20 @@ class LeaderHierarchy:
         height: CutHeights | None = None,
         min_size: int | None = None,
     ) -> Array:
-        """Label every row, as `gpuclust.cut` does, and lazily for Dask. `min_size` counts rows."""
+        """Cut the tree of the leaders, and give every row its leader's label.
+
+        Parameters
+        ----------
+        n_clusters, height : optional
+            Where to cut, as for `gpuclust.cut`.
+        min_size : int, optional
+            Branches of fewer rows are no clusters, and get -1.
+
+        Returns
+        -------
+        array of shape (n_rows,), or (n_rows, n_cuts) for a sequence
+            Labels from 0. They are lazy after a fit on Dask.
+        """
         by_leader = self.cut_leaders(n_clusters, height=height, min_size=min_size)
         if is_dask(self.partition.labels):
             from gpuclust.partition.lazy import look_up_lazily
@@ -85,9 +103,9 @@ class LeaderHierarchy:
 
 
 def two_stage(
-    X: ArrayLike,
+    X: MatrixLike,
     n_leaders: int,
-    method: str | Linkage = "ward",
+    method: LinkageName | Linkage = "ward",
     metric: str = "euclidean",
     *,
     beta: float | None = None,
@@ -96,9 +114,9 @@ def two_stage(
     progress: ProgressChoice = None,
     **options: Any,
 ) -> LeaderHierarchy:
-    """Gather rows around leaders, then build the leaders' hierarchy, each weighted by its rows.
+    """Approximate the tree of a large table: run k-means, then link the cluster centres.
 
-    This approximates the rows' own hierarchy: rows that share a leader are never parted.
+    Each centre, or leader, is weighted by its rows. Rows that share a leader are never parted.
 
     Parameters
     ----------
@@ -106,13 +124,31 @@ def two_stage(
         One observation per row. Under euclidean and cosine it may be a Dask array or frame.
     n_leaders : int
         The leaves of the tree. Take many more than the clusters that you expect.
+    method : str or Linkage, default "ward"
+        Any method of `linkage`. The flexible one counts each leader once.
     metric : {"euclidean", "cosine", "cityblock"}, default "euclidean"
         The distance in both stages.
-    method, beta, sample_weight, backend, progress
-        As for `linkage`, but a weight may be 0 as in `kleaders`. The flexible method counts each
-        leader once.
+    beta : float, default -0.25
+        For the flexible method, from -1 up to but not including 1.
+    sample_weight : array_like of shape (n_rows,), optional
+        How much each row counts. A weight may be 0.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
     **options
         Passed to `kleaders`, such as `random_state` and `max_iter`. `refine` is off by default.
+
+    Returns
+    -------
+    LeaderHierarchy
+        With the first stage as `partition`, the leaders' `tree`, and `cut` for the rows.
+
+    Examples
+    --------
+    >>> from gpuclust import hierarchy
+    >>> hierarchy.two_stage([[0], [1], [4], [5], [20], [21]], n_leaders=3).cut(2)
+    array([0, 0, 0, 0, 1, 1])
     """
     if get_metric(metric).name not in METRICS_WITH_CENTRES:
         raise ValueError(

@@ -1,12 +1,14 @@
 """Each row's k nearest neighbours, exactly."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, counted, like_input, on_callers_device
 from gpuclust._core.arguments import as_count, read_switch
+from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import MetricChoice
 from gpuclust.neighbors._search import Search, read_search
 from gpuclust_kernels import BackendChoice, workloads
@@ -18,16 +20,16 @@ BYTES_PER_NEIGHBOUR = 64
 
 @on_callers_device
 def knn(
-    X: ArrayLike,
+    X: MatrixLike,
     k: int,
     metric: MetricChoice = "euclidean",
     *,
-    queries: ArrayLike | None = None,
+    queries: MatrixLike | None = None,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
 ) -> tuple[Array, Array]:
-    """Find the k nearest rows of X to each of its rows, or to each query.
+    """Find the exact k nearest neighbours in X of each of its rows, or of each query.
 
     The result is exactly what sorting each row of `cdist(queries, X, metric)` would give. Of
     rows that tie, the lower comes first.
@@ -43,8 +45,12 @@ def knn(
     queries : array_like of shape (n_queries, n_features), optional
         The rows to search from. By default these are the rows of X, and a row is not its own
         neighbour, although a copy of it is.
-    backend, progress, **params
-        As for `pdist`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
@@ -55,7 +61,8 @@ def knn(
 
     Examples
     --------
-    >>> distances, indices = knn([[0], [1], [5]], 1)
+    >>> import gpuclust
+    >>> distances, indices = gpuclust.knn([[0], [1], [5]], 1)
     >>> distances.ravel(), indices.ravel()
     (array([1., 1., 4.]), array([1, 0, 1]))
     """
@@ -65,25 +72,38 @@ def knn(
 
 @on_callers_device
 def knn_graph(
-    X: ArrayLike,
+    X: MatrixLike,
     k: int,
     metric: MetricChoice = "euclidean",
     *,
-    queries: ArrayLike | None = None,
+    queries: MatrixLike | None = None,
     include_self: bool = False,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
 ) -> Any:
-    """Find each row's k nearest, as a sparse matrix of their distances.
+    """Build the exact k-nearest-neighbour graph, as a sparse matrix of distances.
 
     Parameters
     ----------
-    X, k, metric, queries, backend, progress, **params
-        As for `knn`.
+    X : array_like or sparse matrix of shape (n_rows, n_features)
+        One observation per row.
+    k : int
+        How many neighbours to find.
+    metric : str, default "euclidean"
+        Any metric of `pdist`, but for a Python function.
+    queries : array_like of shape (n_queries, n_features), optional
+        The rows to search from. By default these are the rows of X, and a row is not its own
+        neighbour, although a copy of it is.
     include_self : bool, default False
         Also store each row's distance of 0 to itself, first and beside its k neighbours, as
         scikit-learn's `KNeighborsTransformer` does.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
@@ -93,7 +113,8 @@ def knn_graph(
 
     Examples
     --------
-    >>> knn_graph([[0], [1], [5]], 1).toarray()
+    >>> import gpuclust
+    >>> gpuclust.knn_graph([[0], [1], [5]], 1).toarray()
     array([[0., 1., 0.],
            [1., 0., 0.],
            [0., 4., 0.]])

@@ -1,13 +1,15 @@
 """All close pairs of rows, without the matrix of all distances."""
 
+from __future__ import annotations
+
 import math
 import threading
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import as_length, as_memory_limit, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._measuring import MetricChoice
 from gpuclust.neighbors._search import Search, read_search
@@ -22,17 +24,17 @@ ROWS_TO_SAMPLE = 1024
 
 @on_callers_device
 def pairs_within(
-    X: ArrayLike,
+    X: MatrixLike,
     threshold: float,
     metric: MetricChoice = "euclidean",
     *,
-    queries: ArrayLike | None = None,
+    queries: MatrixLike | None = None,
     memory_limit: float | str | None = None,
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
 ) -> Any:
-    """Find every pair of rows whose distance is at most `threshold`.
+    """Find every pair of rows whose distance is at most `threshold`: an exact radius search.
 
     The pairs and their distances are exactly those of `pdist(X, metric) <= threshold`,
     or with `queries`, of `cdist(queries, X, metric) <= threshold`.
@@ -43,12 +45,18 @@ def pairs_within(
         One observation per row.
     threshold : float
         The largest distance to keep.
+    metric : str, default "euclidean"
+        Any metric of `pdist`, but for a Python function.
     queries : array_like of shape (n_queries, n_features), optional
         Pair these rows with those of X, instead of X with itself.
-    metric, backend, **params
-        As for `pdist`.
-    memory_limit, progress
-        As for `linkage`. The limit applies to the pairs that are found.
+    memory_limit : int or str, optional
+        The most memory for the pairs that are found, in bytes or as a size such as "4GB".
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
@@ -58,7 +66,8 @@ def pairs_within(
 
     Examples
     --------
-    >>> pairs_within([[0], [1], [5]], 2).toarray()
+    >>> import gpuclust
+    >>> gpuclust.pairs_within([[0], [1], [5]], 2).toarray()
     array([[0., 1., 0.],
            [1., 0., 0.],
            [0., 0., 0.]])

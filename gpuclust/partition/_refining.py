@@ -6,6 +6,8 @@ its rows have as their second nearest.
 Unlike in Hartigan's method (Hartigan 1975), the transfers of a round are made together.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 

@@ -5,6 +5,8 @@ any metric. It tries 2 + ln k candidates for each leader, as scikit-learn does. 
 paper, many means are chosen in rounds, for which all candidates are drawn and weighed at once.
 """
 
+from __future__ import annotations
+
 import math
 from typing import Any
 

@@ -1,5 +1,7 @@
 """Judge a partition by a criterion, which is lower for better ones."""
 
+from __future__ import annotations
+
 import math
 from collections.abc import Callable
 from functools import partial
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import described, members_of, on_callers_device
+from gpuclust._core.hints import MatrixLike
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice
 from gpuclust._measuring.sources import part_of, read_source
@@ -34,7 +37,7 @@ MOST_PAIRS = 10**10
 
 @on_callers_device
 def criterion_value(
-    X: ArrayLike,
+    X: MatrixLike,
     labels: ArrayLike,
     criterion: CriterionChoice = "ward",
     *,
@@ -42,7 +45,7 @@ def criterion_value(
     backend: BackendChoice = "auto",
     **params: Any,
 ) -> float:
-    """Compute a criterion for one partition.
+    """Compute a clustering objective, such as the inertia, for given labels.
 
     Criteria about means take linear time on observations. The others measure each pair within a
     cluster, in linear memory, and refuse more than 10^10 such pairs.
@@ -54,16 +57,28 @@ def criterion_value(
     labels : array_like of shape (n_rows,)
         Each row's cluster, as numbers or text. Rows labelled -1 are left out.
     criterion : str or callable, default "ward"
-        "ward" sums the squared distances to the clusters' means, and "centroid_distance" the
-        unsquared ones. "within_sum" sums the distances of all pairs within clusters, and
-        "medoid_sum" those to the clusters' medoids. "diameter" is the largest distance within a
-        cluster. A function is called as `criterion(X, labels)`, with labels from 0.
+        "ward" is the inertia, which sums the squared distances to the clusters' means, and
+        "centroid_distance" sums the unsquared ones. "within_sum" sums the distances of all pairs
+        within clusters, and "medoid_sum" those to the clusters' medoids. "diameter" is the largest
+        distance within a cluster. A function is called as `criterion(X, labels)`, with labels from
+        0.
     metric : str, optional
-        As for `linkage`. Means need a Euclidean metric.
+        Any metric of `pdist`, or "precomputed". Means need the default, which is Euclidean.
     backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
         Where to compute distances.
     **params
         The metric's parameters.
+
+    Returns
+    -------
+    float
+        Lower is better.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> partition.criterion_value([[0], [2], [10], [12]], [0, 0, 1, 1])
+    4.0
     """
     rule = read_criterion(criterion, X, metric, params, backend)
     rows, (_, codes, sizes) = as_grouping(labels, len(rule.units)).clustered()

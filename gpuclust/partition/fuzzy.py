@@ -4,6 +4,8 @@ A start is the means around k-means++ seeds, where Bezdek starts from a table of
 sweep over the rows gives both the memberships and the sums for the next centres.
 """
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable
 from dataclasses import dataclass, field
@@ -14,6 +16,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressChoice, as_count, like_input, on_callers_device
+from gpuclust._core.reprs import short_repr
 from gpuclust._stored.marking import stored
 from gpuclust.partition._descent import Solution
 from gpuclust.partition._request import read_tolerance
@@ -31,9 +34,10 @@ SAME_MEMBERSHIP = 0.01
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class FuzzyPartition:
-    """What `fuzzy_cmeans` found.
+    """The memberships and centres that `fuzzy_cmeans` returns.
 
     Attributes
     ----------
@@ -45,8 +49,10 @@ class FuzzyPartition:
         The centres, a row for each cluster.
     criterion
         The weighted sum of `membership ** m` times the squared distance to the centre.
-    n_iter, converged, n_best
-        As for `kleaders`.
+    n_iter, converged
+        The best start's iterations, and whether it settled within `max_iter`.
+    n_best
+        How many of the starts reached this criterion.
     """
 
     memberships: Array
@@ -62,12 +68,34 @@ class FuzzyPartition:
 
     @on_callers_device
     def predict(self, X: ArrayLike) -> Array:
-        """Give each row of X the label of its nearest centre."""
+        """Give each row of X the label of its nearest centre.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        array of shape (n_new,)
+            Labels from 0.
+        """
         return like_input(strongest(self._share(X)), X)
 
     @on_callers_device
     def predict_memberships(self, X: ArrayLike) -> Array:
-        """Compute the memberships of new rows."""
+        """Compute the memberships of new rows.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        array of shape (n_new, n_clusters)
+            Each row adds up to 1.
+        """
         return like_input(in_dtype(self._share(X), host_dtype(self.leaders)), X)
 
     def _share(self, X: Any) -> Array:
@@ -93,7 +121,7 @@ def fuzzy_cmeans(
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
 ) -> FuzzyPartition:
-    """Share each row among the clusters by its Euclidean distances to their centres.
+    """Cluster by fuzzy c-means, which gives each row a degree of membership in each cluster.
 
     An iteration takes time in proportion to rows times clusters times features, which may be at
     most 10^11. Memory grows with rows times clusters.
@@ -104,15 +132,43 @@ def fuzzy_cmeans(
         One observation per row.
     n_clusters : int
         From 1 to the number of distinct rows.
+    metric : "euclidean", optional
+        The only choice. Naming it lets through observations that look like a distance matrix.
     m : float, default 2
         The fuzziness: above 1 and at most 30. Near 1 this is k-means. With many features centres
         can fall together, which gives a warning. Lower it then.
+    init : "k-means++", "random" or array_like, default "k-means++"
+        How to choose the first centres, or those centres.
+    n_init : int, default 1
+        How many starts to make. The best is kept.
+    max_iter : int, default 300
+        The most iterations from one start.
     tol : float, default 1e-5
         Stop when no membership changes by more than this.
-    metric : "euclidean", optional
-        The only choice. Naming it lets through observations that look like a distance matrix.
-    init, n_init, max_iter, sample_weight, random_state, backend, progress
-        As for `kleaders`.
+    sample_weight : array_like of shape (n_rows,), optional
+        How much each row counts.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed. None gives a different result each time.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+    Returns
+    -------
+    FuzzyPartition
+        With `memberships`, `labels`, the centres as `leaders`, and `predict`.
+
+    References
+    ----------
+    Bezdek (1981), Pattern Recognition with Fuzzy Objective Function Algorithms, Plenum.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> found = partition.fuzzy_cmeans([[0], [1], [5], [9], [10]], 2, init=[[0], [10]])
+    >>> found.memberships[:, 0].round(2)
+    array([0.99, 1.  , 0.5 , 0.  , 0.01])
     """
     if not isinstance(m, Real) or not 1 < float(m) <= LARGEST_FUZZINESS:
         raise ValueError(f"m must be above 1 and at most {LARGEST_FUZZINESS}, but is {m!r}.")

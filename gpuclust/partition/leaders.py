@@ -5,6 +5,8 @@ its medoid (k-medoids). This is the entry point: `_descent` has Lloyd's iteratio
 starts, and `_refining` and `_medoids` the search beyond the first local optimum.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -17,6 +19,8 @@ from numpy.typing import ArrayLike
 from gpuclust._core import ProgressBar, ProgressChoice, on_callers_device
 from gpuclust._core.arguments import as_count, read_generator, read_switch
 from gpuclust._core.arrays import as_floats, as_sample_weight, is_dask, like_input
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.columns import in_order_of, names_of
 from gpuclust._measuring import MetricChoice, get_metric, naming_bad_pairs, numpy_seconds, read_rows
 from gpuclust._measuring.empty_rows import labels_or_none
@@ -48,20 +52,21 @@ SAME_OPTIMUM = 1e-6
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class LeaderPartition:
-    """What `kleaders` found.
+    """The clusters of k-means or one of its relatives, as `kleaders` returns them.
 
     Attributes
     ----------
     labels
         Each row's cluster, from 0. No cluster is empty. A Dask array if X came from Dask.
     leaders
-        A row for each cluster. With `metric="precomputed"`, the medoids' row numbers.
+        The cluster centres, a row for each. With `metric="precomputed"`, the medoids' row numbers.
     medoids
         The leaders' row numbers if they are medoids, and otherwise None.
     criterion
-        The weighted sum of the rows' distances to their leaders, squared for means.
+        The inertia: the weighted sum of the rows' distances to their centres, squared for k-means.
     n_iter
         The best start's iterations, without those of the trials that refinement makes.
     converged
@@ -80,11 +85,24 @@ class LeaderPartition:
     _label: NearestCentre | NearestMedoid | NearestColumn = field(repr=False)
 
     @on_callers_device
-    def predict(self, X: ArrayLike) -> Array:
-        """Give each row of X the label of its nearest leader.
+    def predict(self, X: MatrixLike) -> Array:
+        """Give each new row the label of its nearest centre.
 
-        After `metric="precomputed"`, X holds each new row's distances to all the fitted rows.
-        Under cosine, a row of zeros gets -1. A Dask array or frame gets a lazy Dask array.
+        Parameters
+        ----------
+        X : array_like or sparse matrix of shape (n_new, n_features)
+            After `metric="precomputed"`, each new row's distances to all the fitted rows.
+
+        Returns
+        -------
+        array of shape (n_new,)
+            Under cosine, a row of zeros gets -1. A Dask array or frame gets a lazy Dask array.
+
+        Examples
+        --------
+        >>> import gpuclust
+        >>> gpuclust.kleaders([[0], [1], [10], [11]], 2, init=[[0], [10]]).predict([[2], [9]])
+        array([0, 1])
         """
         label = partial(labels_or_none, self._label)
         if is_dask(X):
@@ -96,7 +114,7 @@ class LeaderPartition:
 
 @on_callers_device
 def kleaders(
-    X: ArrayLike,
+    X: MatrixLike,
     n_clusters: int,
     *,
     metric: MetricChoice | None = None,
@@ -112,7 +130,9 @@ def kleaders(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> LeaderPartition:
-    """Split rows into clusters that each gather around a leader.
+    """Cluster rows by k-means, spherical k-means, k-medians or k-medoids.
+
+    The metric decides which. A cluster's centre, of any of these kinds, is called its leader.
 
     Parameters
     ----------
@@ -122,8 +142,9 @@ def kleaders(
     n_clusters : int
         From 1 to the number of distinct rows.
     metric : str, optional
-        Leaders are means under euclidean (k-means, the default), unit directions under cosine,
-        medians under cityblock, and medoids under any other metric of `pdist` or "precomputed".
+        "euclidean", the default, gives k-means; "cosine" spherical k-means, whose leaders are unit
+        directions; and "cityblock" k-medians. Any other metric of `pdist`, or "precomputed", gives
+        k-medoids.
     medoids : bool, default False
         Use medoids whatever the metric.
     init : "k-means++", "random" or array_like, default "k-means++"
@@ -145,9 +166,31 @@ def kleaders(
     backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
         Where to compute. A seed gives the same partition on each.
     progress : bool or callable, optional
-        As for `linkage`.
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
     **params
         The metric's parameters, for medoids.
+
+    Returns
+    -------
+    LeaderPartition
+        With `labels`, the centres as `leaders`, the inertia as `criterion`, and `predict`.
+
+    References
+    ----------
+    Lloyd (1982), Least squares quantization in PCM, IEEE Transactions on Information Theory 28.
+
+    Arthur and Vassilvitskii (2007), k-means++: the advantages of careful seeding, SODA.
+
+    Schubert and Rousseeuw (2021), Fast and eager k-medoids clustering, Information Systems 101.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> found = gpuclust.kleaders([[0], [1], [10], [11]], 2)
+    >>> found.leaders[found.labels].ravel()  # Each row's centre.
+    array([ 0.5,  0.5, 10.5, 10.5])
+    >>> found.criterion
+    1.0
     """
     is_named, metric = metric is not None, "euclidean" if metric is None else metric
     given = _request.is_given(init, as_count(n_init, "n_init"), "leaders")

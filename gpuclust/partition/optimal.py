@@ -1,5 +1,7 @@
 """The best of all partitions, for few rows."""
 
+from __future__ import annotations
+
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -8,6 +10,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_count, like_input, on_callers_device
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import MetricChoice
 from gpuclust._stored.marking import stored
 from gpuclust.partition._enumeration import find_minimisers
@@ -25,9 +28,10 @@ MOST_ROWS_TIMES_CLUSTERS = 25_000_000
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class OptimalPartition:
-    """What `exhaustive` found.
+    """The optimal partitions that `exhaustive` returns.
 
     Attributes
     ----------
@@ -53,8 +57,23 @@ class OptimalPartition:
 def count_partitions(n: int, k: int) -> int:
     """Count the ways to split n rows into k clusters: Stirling's number of the second kind.
 
-    The result is exact. It takes k powers of long integers, so n may be at most 100,000, and
-    n * k at most 25 million.
+    Parameters
+    ----------
+    n : int
+        The number of rows. It takes k powers of long integers, so n may be at most 100,000.
+    k : int
+        The number of clusters. n * k may be at most 25 million.
+
+    Returns
+    -------
+    int
+        The exact count.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> partition.count_partitions(10, 3)
+    9330
     """
     n, k = as_count(n, "n", lowest=0), as_count(k, "k", lowest=0)
     if k >= n or k < 2:
@@ -81,23 +100,44 @@ def exhaustive(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> OptimalPartition:
-    """Find every partition into `n_clusters` clusters that minimises a criterion.
+    """Find the globally optimal partitions of a small table, by branch and bound.
 
     At worst the time grows with `count_partitions`. Partitions are skipped in groups where their
     first rows alone cost more than the best one found, which usually leaves very few.
 
     Parameters
     ----------
-    X, criterion, metric, backend, **params
-        As for `criterion_value`. X may have at most 100 rows.
+    X : array_like
+        Observations, condensed distances, or square ones with `metric="precomputed"`, of at most
+        100 rows.
     n_clusters : int
         From 1 to the number of rows.
+    criterion : str or callable, default "ward"
+        The objective to minimise: the inertia, or another of `criterion_value`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
     max_partitions : int, optional
         Refuse to start if there are more: by default 10^8, or 10^6 for a function.
     max_minimisers : int, default 1,000,000
         The most tied partitions to list. All are counted.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
     progress : bool or callable, optional
-        As for `linkage`.
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
+
+    Returns
+    -------
+    OptimalPartition
+        With the best `labels`, their `criterion`, and all partitions that tie with them.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> found = partition.exhaustive([[0], [2], [10], [12]], 2)
+    >>> found.labels, found.criterion
+    (array([0, 0, 1, 1]), 4.0)
     """
     if max_partitions is None:
         max_partitions = MOST_CALLS if callable(criterion) else MOST_PARTITIONS

@@ -4,6 +4,8 @@ The centres move one after another, as in the paper, but from a k x k table of o
 takes one pass over the rows for all of them. Rows may have weights.
 """
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -11,6 +13,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressChoice, as_count, like_input, on_callers_device
+from gpuclust._core.reprs import short_repr
 from gpuclust._stored.marking import stored
 from gpuclust.partition._descent import Solution
 from gpuclust.partition._leader_tables import squared_shifts
@@ -28,9 +31,10 @@ MOST_CLUSTERS = 2000
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class OverlappingClusters:
-    """What `overlapping_kmeans` found.
+    """The memberships and centres that `overlapping_kmeans` returns.
 
     Attributes
     ----------
@@ -40,8 +44,10 @@ class OverlappingClusters:
         The centres, a row for each cluster. One may be left without members.
     criterion
         The weighted sum of the rows' squared distances to the means of their centres.
-    n_iter, converged, n_best
-        As for `kleaders`.
+    n_iter, converged
+        The best start's iterations, and whether it settled within `max_iter`.
+    n_best
+        How many of the starts reached this criterion.
     """
 
     memberships: Array
@@ -55,7 +61,18 @@ class OverlappingClusters:
 
     @on_callers_device
     def predict_memberships(self, X: ArrayLike) -> Array:
-        """Choose the clusters of new rows. A fitted row may have kept a better, earlier choice."""
+        """Choose the clusters of new rows. A fitted row may have kept a better, earlier choice.
+
+        Parameters
+        ----------
+        X : array_like of shape (n_new, n_features)
+            New rows.
+
+        Returns
+        -------
+        array of shape (n_new, n_clusters)
+            True where a row is in a cluster.
+        """
         backend, rows = self._coordinates.place_new(X, self._centres)
         return like_input(Cover(backend, rows, self._centres).memberships, X)
 
@@ -75,7 +92,9 @@ def overlapping_kmeans(
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
 ) -> OverlappingClusters:
-    """Put each row in the clusters whose centres, averaged, come closest to it.
+    """Cluster by overlapping k-means (OKM), in which a row may belong to several clusters.
+
+    Each row joins the clusters whose centres, averaged, come closest to it.
 
     An iteration takes time in proportion to rows times clusters times features, which may be at
     most 10^11. Memory grows with rows times clusters.
@@ -86,12 +105,41 @@ def overlapping_kmeans(
         One observation per row.
     n_clusters : int
         From 1 to the number of distinct rows, and at most 2,000.
-    tol : float, default 1e-6
-        Stop when an iteration lowers the criterion by no more than this share.
     metric : "euclidean", optional
         The only choice. Naming it lets through observations that look like a distance matrix.
-    init, n_init, max_iter, sample_weight, random_state, backend, progress
-        As for `kleaders`. The backend computes the distances, and the host does the rest.
+    init : "k-means++", "random" or array_like, default "k-means++"
+        How to choose the first centres, or those centres.
+    n_init : int, default 1
+        How many starts to make. The best is kept.
+    max_iter : int, default 300
+        The most iterations from one start.
+    tol : float, default 1e-6
+        Stop when an iteration lowers the criterion by no more than this share.
+    sample_weight : array_like of shape (n_rows,), optional
+        How much each row counts.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed. None gives a different result each time.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute the distances. The host does the rest.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+    Returns
+    -------
+    OverlappingClusters
+        With boolean `memberships`, the centres as `leaders`, and `predict_memberships`.
+
+    References
+    ----------
+    Cleuziou (2008), An extended version of the k-means method for overlapping clustering, ICPR.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> found = partition.overlapping_kmeans([[0], [1], [5], [9], [10]], 2, init=[[0], [10]])
+    >>> found.memberships.astype(int).T
+    array([[1, 1, 1, 0, 0],
+           [0, 0, 1, 1, 1]])
     """
     as_count(n_clusters, "n_clusters", MOST_CLUSTERS)
     max_iter, tol = as_count(max_iter, "max_iter"), read_tolerance(tol)

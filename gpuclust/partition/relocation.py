@@ -4,6 +4,8 @@ They alternate between a phase of transfers and one of swaps. Here each step wei
 takes the best of all, which `_neighbours` finds from lower bounds.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -12,6 +14,7 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import as_count, like_input, on_callers_device, read_generator
 from gpuclust._core.progress import ProgressBar, ProgressChoice
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice
 from gpuclust._stored.marking import stored
@@ -35,9 +38,10 @@ MOST_MATRICES = 12
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class RelocatedPartition:
-    """What `relocate` found.
+    """The local optimum that `relocate` returns.
 
     Attributes
     ----------
@@ -75,17 +79,22 @@ def relocate(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> RelocatedPartition:
-    """Make the best move of one row, or swap of two, until none lowers the criterion.
+    """Minimise any clustering objective by local search, moving one row or swapping two.
 
-    A step weighs all n^2 / 2 swaps, and a start can take about n steps. So X may have at most
-    2,000 rows, or 200 if the criterion is a function. Memory grows with n^2.
+    Each step makes the best such change, until none lowers the objective. A step weighs all n^2 / 2
+    swaps, and a start can take about n steps. So X may have at most 2,000 rows, or 200 if the
+    criterion is a function. Memory grows with n^2.
 
     Parameters
     ----------
-    X, criterion, metric, backend, **params
-        As for `criterion_value`.
+    X : array_like
+        Observations, condensed distances, or square ones with `metric="precomputed"`.
     n_clusters : int
         From 1 to the number of rows. "k-means++" needs as many distinct rows.
+    criterion : str or callable, default "ward"
+        The objective to minimise: the inertia, or another of `criterion_value`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Means need the default, which is Euclidean.
     init : "k-means++", "random" or array_like of shape (n_rows,), default "k-means++"
         Start from the rows' nearest seeds, from random clusters of equal size, or from labels.
         A row labelled -1 starts in the cluster of its nearest row that has one.
@@ -93,8 +102,31 @@ def relocate(
         How many starts to make: by default 10, or 1 from given labels. The best is kept.
     max_iter : int, default 10,000
         The most steps from one start.
-    random_state, progress
-        As for `kleaders`.
+    random_state : int, numpy.random.Generator or None, default 0
+        The seed. None gives a different result each time.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    RelocatedPartition
+        With `labels` and their `criterion`.
+
+    References
+    ----------
+    Banfield and Bassill (1977), Algorithm AS 113: a transfer for non-hierarchical classification,
+    Applied Statistics 26.
+
+    Examples
+    --------
+    >>> from gpuclust import partition
+    >>> found = partition.relocate([[0], [2], [10], [12]], 2, "diameter", init=[0, 1, 1, 1])
+    >>> found.labels, found.criterion
+    (array([0, 0, 1, 1]), 2.0)
     """
     usual = USUAL_STARTS if isinstance(init, str) else 1
     n_init = usual if n_init is None else as_count(n_init, "n_init")

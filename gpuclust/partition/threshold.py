@@ -1,12 +1,15 @@
 """Leaders within a threshold (Butina 1999), which also finds groups of near-duplicates."""
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_length, on_callers_device
+from gpuclust._core.hints import MatrixLike
+from gpuclust._core.reprs import short_repr
 from gpuclust._measuring import MetricChoice, naming_bad_pairs
 from gpuclust._measuring.graphs import read_source_or_graph
 from gpuclust._stored.marking import stored
@@ -17,6 +20,7 @@ from gpuclust_kernels.runtime import HostArray, Progress, half_of
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class ThresholdPartition:
     """Clusters whose rows are all within a threshold of their leader.
@@ -35,7 +39,7 @@ class ThresholdPartition:
 
 @on_callers_device
 def threshold_leaders(
-    X: ArrayLike,
+    X: MatrixLike,
     threshold: float,
     metric: MetricChoice | None = None,
     *,
@@ -43,31 +47,42 @@ def threshold_leaders(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> ThresholdPartition:
-    """Let the row with most neighbours lead them, then the next that has no leader, and so on.
+    """Cluster by Butina's method (sphere exclusion), as for fingerprints or near-duplicates.
 
-    As in RDKit, neighbours are counted once, at the start, and the later of two rows with equally
-    many goes first. `X[result.medoids]` is X without its near-duplicates.
+    The row with most neighbours leads them, then the next that has no leader, and so on. As in
+    RDKit, neighbours are counted once, at the start, and the later of two rows with equally many
+    goes first.
 
     Parameters
     ----------
     X : array_like or sparse matrix
-        Observations or distances, as for `dbscan`.
+        Observations or distances, as for `linkage`. With `metric="precomputed"` it may be a sparse
+        matrix of distances, as from `pairs_within`.
     threshold : float
         The largest distance between neighbours. Under "jaccard" it is 1 - Tanimoto's similarity.
-    metric, backend, progress, **params
-        As for `linkage`.
+    metric : str, optional
+        Any metric of `pdist`, or "precomputed". Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters, such as `w` or `p`.
 
     Returns
     -------
     ThresholdPartition
+        With `labels` and `medoids`. `X[result.medoids]` is X without its near-duplicates.
 
     References
     ----------
-    Butina (1999), Journal of Chemical Information and Computer Sciences 39, 747-750.
+    Butina (1999), Unsupervised data base clustering based on Daylight's fingerprint and Tanimoto
+    similarity, Journal of Chemical Information and Computer Sciences 39.
 
     Examples
     --------
-    >>> found = threshold_leaders([[0], [1], [2], [9]], 1)
+    >>> from gpuclust import partition
+    >>> found = partition.threshold_leaders([[0], [1], [2], [9]], 1)
     >>> found.labels, found.medoids
     (array([0, 0, 0, 1]), array([1, 3]))
     """

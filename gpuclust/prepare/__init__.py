@@ -1,4 +1,4 @@
-"""Scale a table's columns, and fill its gaps."""
+"""Scale a table's columns, and impute its missing values."""
 
 from gpuclust.prepare.neighbours import Donors, fit_nearest, impute_nearest
 from gpuclust.prepare.regression import Regressions, fit_regression, impute_regression

@@ -3,6 +3,8 @@
 Donors may have missing cells of their own, and each missing cell of a row finds its own donor.
 """
 
+from __future__ import annotations
+
 from collections import defaultdict
 from collections.abc import Iterator
 from copy import deepcopy
@@ -27,7 +29,7 @@ def impute_nearest(
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
 ) -> Any:
-    """Fill each gap with the cell of the nearest row that has one there.
+    """Impute each missing value from the nearest row that has one there (hot-deck imputation).
 
     If all columns are numeric, rows are compared by the Euclidean distance over the standardised
     features that both have, scaled up to all features. Otherwise Gower's measure compares them.
@@ -36,23 +38,57 @@ def impute_nearest(
     Parameters
     ----------
     table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
-        Columns of any type may have gaps. A frame's columns keep their dtypes.
+        Columns of any type may have missing values. A frame's columns keep their dtypes.
     types : str, list or dict, optional
-        As for `standardise`.
-    backend, progress
-        As for `linkage`.
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
 
     Returns
     -------
     DataFrame or array
-        A copy of the table without gaps.
+        A copy of the table without missing values.
+
+    References
+    ----------
+    Andridge and Little (2010), A review of hot deck imputation for survey non-response,
+    International Statistical Review 78.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> prepare.impute_nearest(np.array([[2, 10], [9, 50], [3, np.nan]]))[2]
+    array([ 3., 10.])
     """
     donors = Donors(Coded.fit(table, types), types)
     return donors.fill(donors.coded, backend, progress)
 
 
-def fit_nearest(table: Any, *, types: Any = None) -> "Donors":
-    """Keep a copy of a table, whose rows then fill the gaps of new ones as in `impute_nearest`."""
+def fit_nearest(table: Any, *, types: Any = None) -> Donors:
+    """Fit a nearest-neighbour imputer, which fills in new rows as `impute_nearest` would.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        The rows to take values from. A copy is kept.
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Returns
+    -------
+    Donors
+        Its `transform` fills in the missing values of new rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> prepare.fit_nearest([[2, 10], [9, 50]]).transform([[8, np.nan]])
+    array([[ 8., 50.]])
+    """
     refuse_dask(table, "table")
     donors = Donors(Coded.fit(deepcopy(table), types), types)
     donors.telling(donors.coded)  # Later, its error would seem to be about the new rows.
@@ -61,7 +97,7 @@ def fit_nearest(table: Any, *, types: Any = None) -> "Donors":
 
 @stored
 class Donors:
-    """The rows that cells are taken from, with the scales that rows are compared on."""
+    """The nearest-neighbour imputer that `fit_nearest` returns. Call its `transform`."""
 
     def __init__(self, coded: Coded, types: Any) -> None:
         self.coded, self.types, self.has = coded, coded.types(types), ~missing_cells(coded)
@@ -69,7 +105,22 @@ class Donors:
     def transform(
         self, table: Any, *, backend: BackendChoice = "auto", progress: ProgressChoice = None
     ) -> Any:
-        """Fill the gaps of new rows from the fitted rows, and never from one another."""
+        """Fill in the missing values of new rows from the fitted rows, never from one another.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            New rows, with the columns of the fit.
+        backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+            Where to compute.
+        progress : bool or callable, optional
+            Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+        Returns
+        -------
+        DataFrame or array
+            A copy of the table without missing values.
+        """
         return self.fill(Coded.like(self.coded.schema, table), backend, progress)
 
     @on_callers_device

@@ -3,6 +3,8 @@
 Unlike in the paper, a regression uses all rows that have its features, and not only complete ones.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -18,7 +20,7 @@ COLLINEAR = 1e-11
 
 
 def impute_regression(table: Any, *, types: Any = None, progress: ProgressChoice = None) -> Any:
-    """Fill each gap from a linear regression on the features that its row has.
+    """Impute each missing value by a linear regression on the features that its row has.
 
     Each regression has an intercept, and is fitted to the rows that have all those features and
     the missing one. Nominal columns take no part. Collinear features get the least slopes.
@@ -26,29 +28,64 @@ def impute_regression(table: Any, *, types: Any = None, progress: ProgressChoice
     Parameters
     ----------
     table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
-        Only numeric columns may have gaps.
+        Only numeric columns may have missing values.
     types : str, list or dict, optional
-        As for `standardise`.
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
     progress : bool or callable, optional
-        As for `linkage`.
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
 
     Returns
     -------
     DataFrame or array
-        A copy of the table without gaps.
+        A copy of the table without missing values.
+
+    References
+    ----------
+    Buck (1960), A method of estimation of missing values in multivariate data suitable for use with
+    an electronic computer, JRSS B 22.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> prepare.impute_regression([[1, 10], [2, 20], [3, 30], [4, np.nan]])[3].round(6)
+    array([ 4., 40.])
     """
     coded = Coded.fit(table, types)
     return Regressions(coded, types).fill(coded, progress)
 
 
-def fit_regression(table: Any, *, types: Any = None) -> "Regressions":
-    """Sum up a table for regressions that fill the gaps of new rows as in `impute_regression`."""
+def fit_regression(table: Any, *, types: Any = None) -> Regressions:
+    """Fit a regression imputer, which fills in new rows as `impute_regression` would.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_rows, n_features)
+        The rows to fit the regressions to. They may have missing values.
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Returns
+    -------
+    Regressions
+        Its `transform` fills in the missing values of new rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> prepare.fit_regression([[1, 10], [2, 20], [3, 30]]).transform([[5, np.nan]]).round(6)
+    array([[ 5., 50.]])
+    """
     return Regressions(Coded.fit(table, types), types)
 
 
 @stored
 class Regressions:
-    """All that a regression on any of the features needs, for each pattern of missing cells."""
+    """The regression imputer that `fit_regression` returns. Call its `transform`.
+
+    It holds all that a regression on any of the features needs, for each pattern of missing values.
+    """
 
     def __init__(self, coded: Coded, types: Any) -> None:
         self.patterns, groups = _imputing.by_pattern(_imputing.missing_cells(coded))
@@ -61,7 +98,20 @@ class Regressions:
         self.factors = [np.linalg.qr(design[:, rows].T, mode="r") for rows in groups]
 
     def transform(self, table: Any, *, progress: ProgressChoice = None) -> Any:
-        """Fill the gaps of new rows, with regressions on the fitted rows alone."""
+        """Fill in the missing values of new rows, with regressions on the fitted rows alone.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            New rows, with the columns of the fit.
+        progress : bool or callable, optional
+            Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+        Returns
+        -------
+        DataFrame or array
+            A copy of the table without missing values.
+        """
         return self.fill(Coded.like(self.schema, table), progress)
 
     def fill(self, coded: Coded, progress: ProgressChoice) -> Any:

@@ -1,5 +1,7 @@
 """Bring numeric columns to comparable scales."""
 
+from __future__ import annotations
+
 import warnings
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field, replace
@@ -9,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpuclust._core import as_count, is_dask, listed
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.coded import Coded
 from gpuclust._frames.schema import Schema
 from gpuclust._frames.summaries import Moments
@@ -24,15 +27,18 @@ BASES = "mean", "max", "sum", "median", "range", "norm"
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Scaling:
-    """A table with (x - centre) / scale in its numeric columns.
+    """A scaled table and its fit, from `standardise`, `unitarise` or `normalise`.
+
+    A numeric column becomes (x - centre) / scale.
 
     Attributes
     ----------
     values
-        The scaled table: a frame for a frame, and else an array. Gaps stay gaps. It is lazy
-        if the table came from Dask.
+        The scaled table: a frame for a frame, and else an array. Missing values stay missing. It is
+        lazy if the table came from Dask.
     names
         The columns' names, or their positions if they have none.
     centres, scales
@@ -49,13 +55,47 @@ class Scaling:
     _schema: Schema = field(repr=False)
 
     def transform(self, table: Any) -> Any:
-        """Scale new rows with the centres and scales of the fit."""
+        """Scale new rows with the centres and scales of the fit.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            New rows, with the columns of the fit.
+
+        Returns
+        -------
+        DataFrame or array
+            The scaled rows.
+
+        Examples
+        --------
+        >>> from gpuclust import prepare
+        >>> prepare.standardise([[10], [30]]).transform([[40]])
+        array([[2.]])
+        """
         if is_dask(table):
             return self._lazily(Scaling.transform, table)
         return scaled(Coded.like(self._schema, table), self.centres, self.scales, self.unchanged)
 
     def inverse_transform(self, table: Any) -> Any:
-        """Bring scaled rows, such as leaders, back to their units. Times come back as seconds."""
+        """Bring scaled rows, such as cluster centres, back to their units.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            Scaled rows, with the columns of the fit.
+
+        Returns
+        -------
+        DataFrame or array
+            The rows in their original units. Times come back as seconds.
+
+        Examples
+        --------
+        >>> from gpuclust import prepare
+        >>> prepare.standardise([[10], [30]]).inverse_transform([[2]])
+        array([[40.]])
+        """
         if is_dask(table):
             return self._lazily(Scaling.inverse_transform, table)
         features = (
@@ -73,41 +113,89 @@ class Scaling:
 
 
 def standardise(table: Any, *, ddof: int = 0, types: Any = None) -> Scaling:
-    """Give each numeric column the mean 0 and the standard deviation 1.
+    """Turn each numeric column into z-scores, with the mean 0 and the standard deviation 1.
 
     A constant column becomes zeros, with a warning.
 
     Parameters
     ----------
     table : pandas, Polars or Dask DataFrame, or array_like of shape (n_rows, n_features)
-        Gaps are skipped. Binary, ordinal and nominal columns stay as they are.
+        Missing values are skipped. Binary, ordinal and nominal columns stay as they are.
     ddof : {0, 1}, default 0
         The variance divides by the number of values less this. R's `scale` uses 1.
     types : str, list or dict, optional
         As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
         declared numeric.
+
+    Returns
+    -------
+    Scaling
+        With the scaled table as `values`, `transform` for new rows, and `inverse_transform`.
+
+    Examples
+    --------
+    >>> from gpuclust import prepare
+    >>> prepare.standardise([[1, 10], [3, 30]]).values
+    array([[-1., -1.],
+           [ 1.,  1.]])
     """
     ddof = as_count(ddof, "ddof", highest=1, lowest=0)
     return fit_scaling(table, types, lambda x: (x.mean, x.deviation(ddof)))
 
 
 def unitarise(table: Any, *, types: Any = None) -> Scaling:
-    """Make each numeric column run from 0 to 1. The parameters are those of `standardise`.
+    """Scale each numeric column to run from 0 to 1 (min-max scaling).
 
     A constant column becomes zeros, with a warning. New rows may fall outside of 0 to 1.
+
+    Parameters
+    ----------
+    table : pandas, Polars or Dask DataFrame, or array_like of shape (n_rows, n_features)
+        Missing values are skipped. Binary, ordinal and nominal columns stay as they are.
+    types : str, list or dict, optional
+        As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
+        declared numeric.
+
+    Returns
+    -------
+    Scaling
+        With the scaled table as `values`, `transform` for new rows, and `inverse_transform`.
+
+    Examples
+    --------
+    >>> from gpuclust import prepare
+    >>> prepare.unitarise([[10], [15], [30]]).values.ravel()
+    array([0.  , 0.25, 1.  ])
     """
     return fit_scaling(table, types, lambda x: (x.min, x.range))
 
 
 def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
-    """Divide each numeric column by a base, which keeps its zero and its relative spread.
+    """Divide each numeric column by its mean or another base, which keeps its zero.
+
+    The columns keep their relative spreads. This scales columns, where scikit-learn's `normalize`
+    scales rows.
 
     Parameters
     ----------
+    table : pandas, Polars or Dask DataFrame, or array_like of shape (n_rows, n_features)
+        Missing values are skipped. Binary, ordinal and nominal columns stay as they are.
     base : {"mean", "max", "sum", "median", "range", "norm"}, default "mean"
         What to divide by. "norm" is the root of the sum of squares. It must be above 0.
-    table, types
-        As for `standardise`.
+    types : str, list or dict, optional
+        As for `gpuclust.mixed.feature_types`. A column of zeros and ones is binary unless it is
+        declared numeric.
+
+    Returns
+    -------
+    Scaling
+        With the scaled table as `values`, `transform` for new rows, and `inverse_transform`.
+
+    Examples
+    --------
+    >>> from gpuclust import prepare
+    >>> prepare.normalise([[10], [20], [30]]).values.ravel()
+    array([0.5, 1. , 1.5])
     """
     require_choice(base, "base", BASES)
     if base == "median" and is_dask(table):

@@ -1,5 +1,7 @@
 """Fill missing cells from each column's trend in time."""
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
@@ -13,23 +15,31 @@ from gpuclust_kernels.runtime import HostArray
 
 
 def impute_trend(table: Any, times: Any = None, *, degree: int = 1, types: Any = None) -> Any:
-    """Fill each column's gaps from a polynomial in time that is fitted to its observed values.
+    """Impute the missing values of time series from a polynomial trend fitted to each.
 
     Parameters
     ----------
     table : pandas or Polars DataFrame, or array_like of shape (n_times, n_series)
-        A series in each column, or a single 1-D series. Only numeric columns may have gaps.
+        A series in each column, or a single 1-D series. Only numeric columns may have missing
+        values.
     times : array_like of shape (n_times,), optional
         Each row's time, as a number or a date. By default the rows are evenly spaced.
     degree : int, default 1
         The polynomial's degree. A column needs values at degree + 1 distinct times.
     types : str, list or dict, optional
-        As for `standardise`.
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
 
     Returns
     -------
     DataFrame or array
-        A copy of the table without gaps. A single series comes back as an array.
+        A copy of the table without missing values. A single series comes back as an array.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> prepare.impute_trend([10, 20, np.nan, 40]).round(6)
+    array([10., 20., 30., 40.])
     """
     if not is_frame(table) and (series := as_array(table, "table")).ndim == 1:
         filled = impute_trend(series[:, None], times, degree=degree, types=types)
@@ -39,14 +49,42 @@ def impute_trend(table: Any, times: Any = None, *, degree: int = 1, types: Any =
     return trends.fill(coded, trends.times)
 
 
-def fit_trend(table: Any, times: Any, *, degree: int = 1, types: Any = None) -> "Trends":
-    """Keep a table's series, whose trends then fill the gaps of new rows as in `impute_trend`."""
+def fit_trend(table: Any, times: Any, *, degree: int = 1, types: Any = None) -> Trends:
+    """Fit a trend imputer, which fills in new rows as `impute_trend` would.
+
+    Parameters
+    ----------
+    table : pandas or Polars DataFrame, or array_like of shape (n_times, n_series)
+        A series in each column.
+    times : array_like of shape (n_times,)
+        Each row's time, as a number or a date.
+    degree : int, default 1
+        The polynomial's degree. A column needs values at degree + 1 distinct times.
+    types : str, list or dict, optional
+        Column types in place of the inferred ones, as for `gpuclust.mixed.feature_types`.
+
+    Returns
+    -------
+    Trends
+        Its `transform` fills in the missing values of new rows, given their times.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import prepare
+    >>> trends = prepare.fit_trend([[10], [20], [30]], times=[2001, 2002, 2003])
+    >>> trends.transform([[np.nan]], times=[2005]).round(6)
+    array([[50.]])
+    """
     return Trends(Coded.fit(table, types), times, degree, types)
 
 
 @stored
 class Trends:
-    """Series with their times. A trend is fitted when its column has a gap to fill."""
+    """The trend imputer that `fit_trend` returns. Call its `transform`.
+
+    It holds the series and their times. A trend is fitted when its column has a value to fill in.
+    """
 
     def __init__(self, coded: Coded, times: Any, degree: int, types: Any) -> None:
         self.degree, self.schema = as_count(degree, "degree", lowest=0), coded.schema
@@ -57,7 +95,20 @@ class Trends:
         self.times = coded.beside(times, "times", self.clock)
 
     def transform(self, table: Any, times: Any) -> Any:
-        """Fill the gaps of new rows with the fitted trends' values at their times."""
+        """Fill in the missing values of new rows with the fitted trends' values at their times.
+
+        Parameters
+        ----------
+        table : DataFrame or array_like
+            New rows, with the columns of the fit.
+        times : array_like of shape (n_new,)
+            Each row's time, as a number or a date.
+
+        Returns
+        -------
+        DataFrame or array
+            A copy of the table without missing values.
+        """
         coded = Coded.like(self.schema, table)
         return self.fill(coded, coded.beside(times, "times", self.clock))
 

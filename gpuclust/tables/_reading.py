@@ -1,5 +1,7 @@
 """Choose the reader for a file."""
 
+from __future__ import annotations
+
 import inspect
 import os
 from collections.abc import Callable
@@ -22,7 +24,9 @@ def read(
     encoding: str | None = None,
     sheet: str | int | None = None,
 ) -> Table:
-    """Read a table from a file, or say what could be misread and which option settles it.
+    """Read a CSV, Excel, Parquet, SPSS or NumPy file as a table.
+
+    Where the file could be misread, the error says which option settles it.
 
     Parameters
     ----------
@@ -41,6 +45,23 @@ def read(
         Of delimited text, by default UTF-8; or of SPSS data, which by default names its own.
     sheet
         Its name, or its number from 1. Needed if several sheets hold tables.
+
+    Returns
+    -------
+    Table
+        With the data as the pandas `frame`, `notes` on what was assumed, and `write`.
+
+    Examples
+    --------
+    >>> import tempfile
+    >>> from pathlib import Path
+    >>> import pandas as pd
+    >>> from gpuclust import tables
+    >>> with tempfile.TemporaryDirectory() as folder:
+    ...     path = Path(folder, "flats.csv")
+    ...     pd.DataFrame({"area": [1.5, 2.25], "rooms": [3, 4]}).to_csv(path, index=False)
+    ...     tables.read(path).frame.to_dict("list")
+    {'area': [1.5, 2.25], 'rooms': [3.0, 4.0]}
     """
     if "\n" in str(path := Path(path)) and not os.path.lexists(path):
         raise ValueError("A table's text was given in place of its path. Save it to a file first.")

@@ -1,5 +1,7 @@
 """A table that was read from a file, and that can be written back."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import count
@@ -11,6 +13,7 @@ from numpy.typing import ArrayLike
 
 from gpuclust._core import counted
 from gpuclust._core.files import FilePath, replacing, require_writable
+from gpuclust._core.reprs import short_repr
 from gpuclust._stored.marking import stored
 from gpuclust.tables.source import TableSource
 
@@ -19,9 +22,10 @@ if TYPE_CHECKING:
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Table:
-    """The rows of a file.
+    """The rows of a file, as `read` returns them.
 
     Attributes
     ----------
@@ -40,7 +44,7 @@ class Table:
     """
 
     path: Path
-    frame: "pd.DataFrame" = field(repr=False)
+    frame: pd.DataFrame = field(repr=False)
     _source: TableSource = field(repr=False)
     problems: dict[str, str] = field(default_factory=dict)
     notes: list[str] = field(default_factory=list)

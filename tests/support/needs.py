@@ -47,6 +47,7 @@ NEEDS = {
     "nvrtc": ("CuPy and NVRTC, but no device", has_nvrtc),
     "torch": ("PyTorch", lambda: find_spec("torch") is not None),
     "dlpack": ("a NumPy that can write through DLPack", has_writable_dlpack),
+    "notebook": ("nbclient and ipykernel", lambda: all(map(find_spec, ["nbclient", "ipykernel"]))),
     "browser": ("Chromium", lambda: shutil.which("chromium") is not None),
 }
 GPU_NEEDS = {

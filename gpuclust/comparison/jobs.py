@@ -8,6 +8,7 @@ import numpy as np
 from gpuclust.comparison.trees import first_wrong_merge
 from gpuclust.distance import cdist, pdist
 from gpuclust.hierarchy import cut, linkage
+from gpuclust.hierarchy.agglomerative import LinkageName
 from gpuclust.partition import kleaders
 from gpuclust_kernels import Backend
 from gpuclust_kernels.formulas.ties import tie_keys
@@ -90,7 +91,7 @@ class DistanceJob:
 @dataclass(frozen=True)
 class LinkageJob:
     sample: Sample
-    method: str
+    method: LinkageName
     metric: str
     params: dict[str, Any]
     condensed: HostArray | None = None

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import time
 from collections.abc import Iterator, Sequence
-from typing import Any
+from typing import Any, get_args
 
 import numpy as np
 from numpy.typing import ArrayLike
@@ -15,6 +15,7 @@ from gpuclust._measuring import get_metric
 from gpuclust.comparison.jobs import AnyJob, DistanceJob, LeadersJob, LinkageJob, Sample, Verdict
 from gpuclust.comparison.report import Check, Comparison
 from gpuclust.distance import pdist
+from gpuclust.hierarchy.agglomerative import LinkageName
 from gpuclust_kernels import BACKEND_NAMES, Backend, BackendChoice, get_backend
 from gpuclust_kernels.formulas.distances import METRICS
 from gpuclust_kernels.formulas.linkages import LINKAGES
@@ -147,8 +148,8 @@ def jobs_under(metric: str, params: dict[str, Any], sample: Sample) -> Iterator[
         sample = sample._replace(exact=False)
     yield DistanceJob(sample, metric, params)
     yield DistanceJob(sample, metric, params, between_halves=True)
-    for method, rule in LINKAGES.items():
-        if is_euclidean or not rule.squared:
+    for method in get_args(LinkageName):
+        if is_euclidean or not LINKAGES[method].squared:
             yield LinkageJob(sample, method, metric, params)
     if metric == "euclidean" and not params:
         yield LeadersJob(sample)

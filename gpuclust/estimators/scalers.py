@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 from gpuclust._stored.marking import stored
 from gpuclust.estimators._base import TableTransformer, read_fitting, read_new
 from gpuclust.prepare import Scaling, normalise, standardise, unitarise
+from gpuclust.prepare.scaling import BaseName
 
 
 class Scaler(OneToOneFeatureMixin, TableTransformer, ABC):
@@ -154,7 +155,7 @@ class QuotientScaler(Scaler):
 
     _fewest_rows = 2
 
-    def __init__(self, base: str = "mean", *, types: Any = None) -> None:
+    def __init__(self, base: BaseName = "mean", *, types: Any = None) -> None:
         self.base = base
         self.types = types
 

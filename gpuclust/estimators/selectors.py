@@ -14,6 +14,8 @@ from gpuclust import features
 from gpuclust._core import as_count
 from gpuclust._stored.marking import stored
 from gpuclust.estimators._base import TableTransformer, read_fitting, read_new
+from gpuclust.features.correlation import MeasureName
+from gpuclust.features.groups import GroupingName
 from gpuclust_kernels.runtime import HostArray
 
 
@@ -118,7 +120,11 @@ class RepresentativeSelector(Selector):
     """
 
     def __init__(
-        self, n_clusters: int = 2, *, measure: str = "absolute", linkage: str = "average"
+        self,
+        n_clusters: int = 2,
+        *,
+        measure: MeasureName = "absolute",
+        linkage: GroupingName = "average",
     ) -> None:
         self.n_clusters = n_clusters
         self.measure = measure

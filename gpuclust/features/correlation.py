@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal
 
 import numpy as np
 
@@ -21,7 +21,9 @@ ROUNDING = 1e-12
 
 PRODUCTS_PER_BAND = 1 << 32
 
-MEASURES: dict[str, Callable[[HostArray], HostArray]] = {
+MeasureName = Literal["absolute", "squared", "root"]
+
+MEASURES: dict[MeasureName, Callable[[HostArray], HostArray]] = {
     "absolute": lambda r: 1 - np.abs(r),
     "squared": lambda r: (1 - r) * (1 + r),
     "root": lambda r: np.sqrt((1 - r) * (1 + r)),
@@ -50,7 +52,7 @@ class FeatureMatrix:
 
 
 def feature_distances(
-    table: Any, measure: str = "absolute", *, precomputed: bool | None = None
+    table: Any, measure: MeasureName = "absolute", *, precomputed: bool | None = None
 ) -> FeatureMatrix:
     """Compute the correlation distance between every two features, from Pearson's r.
 

@@ -9,18 +9,26 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import dataclass
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
 from gpuclust._core import as_count, as_length, listed
 from gpuclust._core.reprs import short_repr
 from gpuclust._stored.marking import stored
-from gpuclust.features.correlation import ROUNDING, correlations, feature_distances, read_numbers
+from gpuclust.features.correlation import (
+    ROUNDING,
+    MeasureName,
+    correlations,
+    feature_distances,
+    read_numbers,
+)
 from gpuclust.features.selection import Selection
 from gpuclust.hierarchy import cut, linkage
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.runtime import HostArray
+
+GroupingName = Literal["average", "single", "complete", "weighted"]
 
 
 @stored
@@ -57,8 +65,8 @@ def representatives(
     table: Any,
     n_groups: int,
     *,
-    measure: str = "absolute",
-    method: str = "average",
+    measure: MeasureName = "absolute",
+    method: GroupingName = "average",
     precomputed: bool | None = None,
 ) -> GroupSelection:
     """Select features by clustering them on their correlations, and keeping one of each group.
@@ -93,7 +101,7 @@ def representatives(
     >>> features.representatives(table, 2).groups
     {'a': ['b'], 'c': []}
     """
-    require_choice(method, "method", ("average", "single", "complete", "weighted"))
+    require_choice(method, "method", get_args(GroupingName))
     distances = feature_distances(table, measure, precomputed=precomputed)
     names, D = distances.names, distances.values
     n_groups = as_count(n_groups, "n_groups", len(names))

@@ -26,7 +26,7 @@ from gpuclust_kernels.hierarchy.merges import Job
 from gpuclust_kernels.runtime import HostArray, Progress, no_progress
 
 LinkageName = Literal[
-    "single", "complete", "average", "weighted", "flexible", "centroid", "median", "ward"
+    "single", "complete", "average", "weighted", "centroid", "median", "ward", "flexible"
 ]
 
 

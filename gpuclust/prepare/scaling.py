@@ -6,7 +6,7 @@ import warnings
 from collections.abc import Callable, Container, Hashable
 from dataclasses import dataclass, field, replace
 from functools import partial
-from typing import Any
+from typing import Any, Literal, get_args
 
 import numpy as np
 
@@ -23,7 +23,7 @@ from gpuclust_kernels.runtime import HostArray
 Rule = Callable[[Moments], tuple[Any, Any]]
 """Gives centres and scales."""
 
-BASES = "mean", "max", "sum", "median", "range", "norm"
+BaseName = Literal["mean", "max", "sum", "median", "range", "norm"]
 
 
 @stored
@@ -170,7 +170,7 @@ def unitarise(table: Any, *, types: Any = None) -> Scaling:
     return fit_scaling(table, types, lambda x: (x.min, x.range))
 
 
-def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
+def normalise(table: Any, base: BaseName = "mean", *, types: Any = None) -> Scaling:
     """Divide each numeric column by its mean or another base, which keeps its zero.
 
     The columns keep their relative spreads. This scales columns, where scikit-learn's `normalize`
@@ -197,7 +197,7 @@ def normalise(table: Any, base: str = "mean", *, types: Any = None) -> Scaling:
     >>> prepare.normalise([[10], [20], [30]]).values.ravel()
     array([0.5, 1. , 1.5])
     """
-    require_choice(base, "base", BASES)
+    require_choice(base, "base", get_args(BaseName))
     if base == "median" and is_dask(table):
         raise ValueError(
             "The median needs whole columns, which Dask holds in blocks. Use the mean."

@@ -13,6 +13,7 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
+from numba.core.registry import cpu_target
 from numba.extending import intrinsic, models, register_model
 
 from gpuclust_kernels.formulas.tracing import Kind, Program, reals, trace
@@ -21,6 +22,9 @@ from gpuclust_kernels.runtime import HostArray, Value
 
 LINE_BYTES = 64
 INT32, INT64 = ir.IntType(32), ir.IntType(64)
+
+CPU_FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
+"""Those of the CPU that numba compiles for, which NUMBA_CPU_FEATURES can narrow."""
 
 Pointer = Any
 """In compiled code, the address of a number. `pointer[i]` reads and writes unchecked."""

@@ -12,28 +12,27 @@ import numba
 import numpy as np
 from numba import types
 
-from gpuclust_kernels.formulas.metric import FEATURES_PER_RUN, Metric
-from gpuclust_kernels.formulas.tracing import Kind, Program, reals, trace, trace_metric
+from gpuclust_kernels.formulas.metric import Metric
+from gpuclust_kernels.formulas.tracing import Kind, MetricPrograms, trace_metric
 from gpuclust_kernels.numba_backend.compiling import callback, inlined, kernel
 from gpuclust_kernels.numba_backend.lanes import (
+    CPU_FEATURES,
     Pointer,
     aligned_empty,
     at,
-    below,
     call,
-    inline_program,
-    lane,
     lane_count,
     lanes_in,
-    load,
-    splat,
-    store,
 )
+from gpuclust_kernels.numba_backend.sweeping import sweep_for
 from gpuclust_kernels.runtime import HostArray
 from gpuclust_kernels.sources import Rows
 
 TILE_ROWS = 4
 """A tile is fastest when its number of rows is a multiple of this."""
+
+WIDE_FROM = 32
+"""With fewer features, the processor overlaps one narrow sweep with the next, which is faster."""
 
 
 class CompiledMetric(NamedTuple):
@@ -106,56 +105,19 @@ def measure_tile(
     """Write `out[query * out_stride + target]`. Returns whether every distance is finite."""
     counts = np.int64(n_queries), np.int64(n_targets), np.int64(out_stride)
     return (
-        call(metric.address, (metric.table, metric.block_ends, queries, panels, out, *counts)) == 0
+        call(metric.address, (metric.table, metric.block_ends, queries, panels, out, *counts)) != 0
     )
 
 
-def sweep_blocks(steps: tuple[Program, ...], join: Any, zeros: Any, n_parameters: int) -> Any:
-    """Build the loop over the features of four (row, panel) pairs, for the last of `steps`."""
-    step, block = inline_program(steps[-1], as_tuple=True), len(steps) - 1
-
-    @inlined
-    def no_blocks(table: Pointer, ends: Pointer, x: Any, y: Any) -> Any:
-        start = zeros(splat(table, 0))
-        return start, start, start, start
-
-    earlier = sweep_blocks(steps[:-1], join, zeros, n_parameters) if block else no_blocks
-
-    @inlined
-    def sweep(table: Pointer, ends: Pointer, x: Any, y: Any) -> Any:
-        t0, t1, t2, t3 = earlier(table, ends, x, y)
-        width = lane_count(table)
-        first = ends[block - 1] if block else 0
-        while first < ends[block]:
-            last = min(first + FEATURES_PER_RUN, ends[block])
-            r0 = r1 = r2 = r3 = zeros(splat(table, 0))
-            for j in range(first, last):
-                p = at(table, j * n_parameters)
-                r0 = step(r0, x[0][j], load(y[0], j * width), p)
-                r1 = step(r1, x[1][j], load(y[1], j * width), p)
-                r2 = step(r2, x[2][j], load(y[2], j * width), p)
-                r3 = step(r3, x[3][j], load(y[3], j * width), p)
-            if first == 0:
-                t0, t1, t2, t3 = r0, r1, r2, r3
-            else:
-                t0, t1 = join(t0, r0, table), join(t1, r1, table)
-                t2, t3 = join(t2, r2, table), join(t3, r3, table)
-            first = last
-        return t0, t1, t2, t3
-
-    return sweep
+def has_wide_sweeps(programs: MetricPrograms) -> bool:
+    """Four short chains of additions leave half the processor idle, if it has registers for 16."""
+    lengths = (sum(bool(each.operands) for each in step.instructions) for step in programs.steps)
+    return "+avx512f" in CPU_FEATURES and len(programs.join.outputs) == 1 and max(lengths) <= 4
 
 
 @inlined
-def write(out: Pointer, distances: Any, room: int) -> int:
-    """Store as many lanes as there is room for. Returns a mask of those that are not finite."""
-    width = lane_count(out)
-    if room >= width:
-        store(out, 0, distances)
-        return below(distances, np.inf) ^ ((1 << width) - 1)
-    for index in range(room):
-        out[index] = lane(distances, index)
-    return ~below(distances, np.inf) & ((1 << max(room, 0)) - 1)
+def four_from(first: Pointer, step: int) -> tuple[Pointer, ...]:
+    return first, at(first, step), at(first, 2 * step), at(first, 3 * step)
 
 
 @cache
@@ -163,9 +125,8 @@ def tile_callback(
     metric: Metric, names: tuple[str, ...], kinds: tuple[Kind, ...], dtype: np.dtype[Any]
 ) -> int:
     programs = trace_metric(metric, names, kinds)
-    zeros = inline_program(trace(lambda xp, x: (x,) * metric.n_totals, reals(1)), as_tuple=True)
-    join, finish = inline_program(programs.join, as_tuple=True), inline_program(programs.finish)
-    sweep, last_block = sweep_blocks(programs.steps, join, zeros, len(names)), len(kinds) - 1
+    sweep, last_block = sweep_for(programs, len(names)), len(kinds) - 1
+    is_wide = has_wide_sweeps(programs)
 
     def tile(
         table: Pointer,
@@ -177,22 +138,22 @@ def tile_callback(
         n_targets: int,
         stride: int,
     ) -> int:
-        d, width, bad = ends[last_block], lane_count(panels), 0
+        d, width, is_finite = ends[last_block], lane_count(panels), True
         grouped = n_queries - n_queries % TILE_ROWS
+        in_fours = n_targets - n_targets % (4 * width) if is_wide and d >= WIDE_FROM else 0
         for row in range(0, grouped, TILE_ROWS):  # Four rows share each load of a panel.
-            x = at(queries, row * d)
-            xs = x, at(x, d), at(x, 2 * d), at(x, 3 * d)
-            for target in range(0, n_targets, width):
-                y, to = at(panels, target * d), at(out, row * stride + target)
-                t0, t1, t2, t3 = sweep(table, ends, xs, (y, y, y, y))
-                room = n_targets - target
-                bad |= write(to, finish(t0, table), room)
-                bad |= write(at(to, stride), finish(t1, table), room)
-                bad |= write(at(to, 2 * stride), finish(t2, table), room)
-                bad |= write(at(to, 3 * stride), finish(t3, table), room)
+            xs, to = four_from(at(queries, row * d), d), at(out, row * stride)
+            for target in range(0, in_fours, 4 * width):
+                ys = four_from(at(panels, target * d), width * d)
+                is_finite &= sweep(table, ends, xs, ys, at(to, target), stride, 4 * width)
+            for target in range(in_fours, n_targets, width):
+                y = at(panels, target * d)
+                is_finite &= sweep(
+                    table, ends, xs, (y,), at(to, target), stride, n_targets - target
+                )
         last = (n_targets - 1) // width * width
         for row in range(grouped, n_queries):  # A lone row takes four panels at a time.
-            x = at(queries, row * d)
+            x, to = at(queries, row * d), at(out, row * stride)
             for target in range(0, n_targets, 4 * width):
                 ys = (
                     at(panels, target * d),
@@ -200,13 +161,10 @@ def tile_callback(
                     at(panels, min(target + 2 * width, last) * d),
                     at(panels, min(target + 3 * width, last) * d),
                 )
-                t0, t1, t2, t3 = sweep(table, ends, (x, x, x, x), ys)
-                to, room = at(out, row * stride + target), n_targets - target
-                bad |= write(to, finish(t0, table), room)
-                bad |= write(at(to, width), finish(t1, table), room - width)
-                bad |= write(at(to, 2 * width), finish(t2, table), room - 2 * width)
-                bad |= write(at(to, 3 * width), finish(t3, table), room - 3 * width)
-        return bad
+                is_finite &= sweep(
+                    table, ends, (x,), ys, at(to, target), stride, n_targets - target
+                )
+        return is_finite
 
     real, whole = types.CPointer(numba.from_dtype(dtype)), types.int64
     signature = whole(real, types.CPointer(whole), real, real, real, whole, whole, whole)

@@ -13,12 +13,12 @@ import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.core.registry import cpu_target
 from numba.extending import intrinsic
 
 from gpuclust_kernels.numba_backend.compiling import inlined
 from gpuclust_kernels.numba_backend.emitting import Emitter
 from gpuclust_kernels.numba_backend.lanes import (
+    CPU_FEATURES,
     INT32,
     INT64,
     Pointer,
@@ -35,16 +35,13 @@ from gpuclust_kernels.numba_backend.lanes import (
 )
 from gpuclust_kernels.runtime import HostArray, Namespace, Value
 
-FEATURES = set(cpu_target.target_context.codegen().magic_tuple()[2].split(","))
-"""Those of the CPU that numba compiles for, which NUMBA_CPU_FEATURES can narrow."""
-
-VNNI_BITS = 512 if "+avx512vnni" in FEATURES else 256 if "+avxvnni" in FEATURES else 0
+VNNI_BITS = 512 if "+avx512vnni" in CPU_FEATURES else 256 if "+avxvnni" in CPU_FEATURES else 0
 
 CODE_TYPES = (np.int8, np.int16) if VNNI_BITS else (np.int16,)
 """The fastest comes first. Without VNNI, int8 products cost as much as int16 ones."""
 
 PANEL = 16
-PANELS_PER_TILE = 4 if "+avx512bw" in FEATURES else 1
+PANELS_PER_TILE = 4 if "+avx512bw" in CPU_FEATURES else 1
 """A tile's sums, four vectors for each panel, must fit the registers."""
 
 TILE_COLUMNS = PANEL * PANELS_PER_TILE

@@ -6,6 +6,8 @@ import sys
 from dataclasses import asdict
 from importlib.metadata import packages_distributions, version
 
+from threadpoolctl import ThreadpoolController
+
 from bench.measuring import Timing
 from bench.model import Case, Inputs
 from bench.runner import Result
@@ -85,6 +87,10 @@ def describe_run(inputs: Inputs, cases: list[Case]) -> dict[str, object]:
         "platform": platform.platform(),
         "python": platform.python_version(),
         "threads": thread_count(),
+        "blas": [
+            each.get("architecture")
+            for each in ThreadpoolController().select(user_api="blas").info()
+        ],
         "versions": {name: version(name) for name in sorted(names)},
     }
 

@@ -1,7 +1,7 @@
 """Awkward data, which may take at most three times as long as plain data of its size."""
 
 from collections.abc import Callable, Iterator
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -16,8 +16,8 @@ PASSES = "complete", "average"
 Spoil = Callable[[np.ndarray, np.random.Generator], np.ndarray]
 
 
-def with_code(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
-    X[rng.random(len(X)) < 0.08, 0] = 9999
+def with_code(X: np.ndarray, rng: np.random.Generator, code: float = 9999) -> np.ndarray:
+    X[rng.random(len(X)) < 0.08, 0] = code
     return X
 
 
@@ -41,6 +41,7 @@ def grid(X: np.ndarray, rng: np.random.Generator) -> np.ndarray:
 KINDS: dict[str, Spoil] = {
     "plain": lambda X, rng: X,
     "code-9999": with_code,
+    "code-1e20": partial(with_code, code=1e20),
     "codes-minus-999": with_scattered_codes,
     "far-groups": far_groups,
     "tight-group": lambda X, rng: np.where(rng.random((len(X), 1)) < 0.05, 1e4 + 1e-4 * X, X),
@@ -118,7 +119,7 @@ def other_jobs() -> Iterator[Case]:
 
 
 CASES = [
-    *linkages((200_000, 3), (*FAR, "grid", "growing-gaps"), FORMS),
+    *linkages((200_000, 3), (*FAR, "code-1e20", "grid", "growing-gaps"), FORMS),
     *linkages((200_000, 3), ("skewed-weights",), ("ward", "centroid", "average-cosine")),
     *linkages((400_000, 1), ("even-steps", "growing-gaps"), FORMS[:4]),
     *linkages((16_000, 128), (*FAR, "many-lengths", "fair-bits"), FORMS),

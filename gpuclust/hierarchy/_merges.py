@@ -12,7 +12,7 @@ from gpuclust_kernels.formulas.linkages import COMPLETE, SINGLE, Linkage
 from gpuclust_kernels.formulas.ties import tie_order
 from gpuclust_kernels.hierarchy import union_find
 from gpuclust_kernels.hierarchy.merges import Job, Merges
-from gpuclust_kernels.runtime import HostArray, NonFiniteDistanceError
+from gpuclust_kernels.runtime import HostArray, NonFiniteDistanceError, taken
 
 FEWEST_ROWS_TO_COLLAPSE = 600
 """Looking for duplicates among fewer rows takes longer than merging them one by one."""
@@ -96,7 +96,7 @@ def in_order(backend: Backend, merges: Merges, linkage: Linkage) -> Merges:
         latest = np.zeros(len(order) + 1, np.int64)
         if backend.compiled(union_find.delay_parents)(merges.lower, merges.higher, ranks, latest):
             order = np.argsort(ranks, kind="stable")
-    return merges.take(order)
+    return Merges(*(taken(column, order) for column in merges))
 
 
 def linkage_matrix(backend: Backend, merges: Merges, linkage: Linkage) -> HostArray:

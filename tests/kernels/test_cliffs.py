@@ -6,8 +6,10 @@ from numpy.testing import assert_array_equal
 from scipy.spatial.distance import cdist
 
 import gpuclust
+from gpuclust.hierarchy import spanning_tree
 from gpuclust_kernels.numba_backend.backend import NumbaBackend
 from gpuclust_kernels.numba_backend.neighbours import codes, index, routes
+from gpuclust_kernels.numba_backend.spatial import boruvka
 from support.trees import assert_same_tree
 
 N = 1500
@@ -64,6 +66,46 @@ def test_far_groups_are_not_measured_pair_by_pair(monkeypatch, kind, method):
     )
     gpuclust.linkage(X, method, backend="numba")
     assert np.sum(counts, axis=0)[1] < 25 * n
+
+
+def very_far(kind, n):
+    """The distances between the groups all tie, or differ only in their last bits."""
+    rng = np.random.default_rng(1)
+    X, is_far = rng.normal(size=(n, 3)), rng.random((n, 3)) < 0.08
+    if kind == "scattered codes":
+        return np.where(is_far, 1e20, X)
+    if kind == "far halves":
+        return X + 1e13 * (np.arange(n) % 2)[:, None]
+    return np.where(is_far & [True, False, False], float(kind), X)
+
+
+VERY_FAR = ["1e9", "1e12", "1e20", "scattered codes", "far halves"]
+
+
+@pytest.mark.parametrize("kind", VERY_FAR)
+def test_groups_whose_pairs_all_tie_are_not_measured_pair_by_pair(monkeypatch, kind):
+    n, counts, search = 12_000, [], index.CentroidIndex.search_tree
+    monkeypatch.setattr(
+        index.CentroidIndex, "search_tree", lambda *a: counts.append(search(*a)) or counts[-1]
+    )
+    gpuclust.linkage(very_far(kind, n), "single", backend="numba")
+    assert np.sum(counts, axis=0)[1] < 100 * n
+
+
+@pytest.mark.parametrize("kind", VERY_FAR)
+def test_the_tie_rule_joins_very_far_groups(kind):
+    X = very_far(kind, N)
+    ours, expected = (spanning_tree(X, backend=each) for each in ("numba", "numpy"))
+    assert_array_equal(ours.edges, expected.edges)
+    assert_same_tree(*(gpuclust.linkage(X, "ward", backend=each) for each in ("numba", "numpy")))
+
+
+@pytest.mark.parametrize("kind", ["plain", "levels"])
+def test_bands_of_any_size_give_one_spanning_tree(monkeypatch, kind):
+    X = PLAIN if kind == "plain" else np.round(3 * PLAIN)
+    monkeypatch.setattr(boruvka, "ROWS_PER_TASK", 100)
+    ours, expected = (spanning_tree(X, backend=each) for each in ("numba", "numpy"))
+    assert_array_equal(ours.edges, expected.edges)
 
 
 def test_a_change_of_index_midway_changes_no_tree(monkeypatch):

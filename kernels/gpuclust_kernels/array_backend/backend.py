@@ -21,6 +21,7 @@ from gpuclust_kernels.hierarchy import schedules
 from gpuclust_kernels.hierarchy.cores import Density, core_distances, with_loops
 from gpuclust_kernels.hierarchy.merges import Clusters, Job, Merges
 from gpuclust_kernels.hierarchy.pooling import POOLINGS, RowClusters, pooling_of
+from gpuclust_kernels.hierarchy.union_find import new_spanning_forest
 from gpuclust_kernels.partitions import (
     Assignment,
     Grids,
@@ -209,9 +210,8 @@ class ArrayBackend(Backend):
         else:
             nearest = partial(searches.nearest_rows, self, source)
         outside = schedules.remembering(nearest, len(source))
-        return schedules.span_by_boruvka(
-            outside, np.arange(len(source)), self.compiled, job.progress
-        )
+        forest = new_spanning_forest(np.arange(len(source)))
+        return schedules.span_by_boruvka(outside, forest, self.compiled, job.progress)
 
     def reachability_tree(self, rows: Rows, job: Job, density: Density) -> Merges:
         cores = core_distances(self.kth_distances, rows, job, density)

@@ -58,12 +58,15 @@ def hash_rows(xp: Any, blocks: tuple[Array, ...], cells_per_part: int) -> Array:
     random = np.random.default_rng(0)
     for block in blocks:
         factors = xp.asarray(random.integers(1 << 64, size=block.shape[1], dtype=np.uint64) | 1)
-        for span in spans(len(hashes), cells_per_part // max(block.shape[1], 1)):
+        parts = spans(len(hashes), cells_per_part // max(block.shape[1], 1))
+        # NumPy is slow to broadcast along narrow rows.
+        factors = np.tile(factors, (parts[0].stop, 1)) if xp is np else factors[None, :]
+        for span in parts:
             cells = block[span] + 0  # Adding 0 turns -0.0 into 0.0.
             words = cells.view(f"u{cells.itemsize}").astype(np.uint64, copy=False)
             words ^= words >> np.uint64(32)  # Round numbers differ only in their high bits.
-            words *= factors
+            words *= factors[: len(words)]
             words ^= words >> np.uint64(29)
-            words *= factors
+            words *= factors[: len(words)]
             hashes[span] += xp.einsum("ij->i", words)  # A matrix product would need cuBLAS.
     return hashes

@@ -103,7 +103,7 @@ def merge_greedily(clusters: Clusters, alive: HostArray, progress: Progress) -> 
 
 def span_by_boruvka(
     nearest_outside: Callable[[HostArray], Merges],
-    ids: HostArray,
+    forest: union_find.SpanningForest,
     compiled: Callable[[Any], Any],
     progress: Progress,
 ) -> Merges:
@@ -112,17 +112,15 @@ def span_by_boruvka(
     `nearest_outside(groups)` gives edges from rows to their nearest in another group, or to GONE.
     If a group has any, its shortest is among them.
     """
-    n = len(ids)
-    groups, shortest, edges = np.arange(n), np.full(n, GONE), Merges.empty(n - 1)
-    done, join = 0, compiled(union_find.join_groups)
-    while done < n - 1:
-        offered = nearest_outside(groups)
-        found = join(groups, ids, offered, tie_keys(offered.heights), shortest, edges, done)
-        if found == done:
+    n, join = len(forest.ids), compiled(union_find.join_groups)
+    n_groups = int(np.count_nonzero(forest.groups == np.arange(n)))
+    while n_groups > 1:
+        offered = nearest_outside(forest.groups)
+        if not (n_joined := join(forest, offered, tie_keys(offered.heights), 0, n)):
             raise NonFiniteDistanceError
-        done = found
-        progress(done, n - 1)
-    return edges
+        n_groups -= n_joined
+        progress(n - n_groups, n - 1)
+    return forest.edges
 
 
 def remembering(

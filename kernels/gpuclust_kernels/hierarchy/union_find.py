@@ -3,9 +3,32 @@
 They are plain Python, which a backend may compile.
 """
 
+from typing import NamedTuple
+
+import numpy as np
+
 from gpuclust_kernels.formulas.ties import pair_rank, precedes
 from gpuclust_kernels.hierarchy.merges import GONE, Merges
 from gpuclust_kernels.runtime import HostArray
+
+
+class SpanningForest(NamedTuple):
+    """Groups of rows, each named by its first, and the edges that have joined them.
+
+    The edge by which group g joined an earlier one is at g - 1, so that threads need no common
+    count. `shortest` is scratch space, which is all GONE between calls.
+    """
+
+    ids: HostArray
+    groups: HostArray
+    edges: Merges
+    shortest: HostArray
+
+
+def new_spanning_forest(ids: HostArray) -> SpanningForest:
+    return SpanningForest(
+        ids, np.arange(len(ids)), Merges.empty(len(ids) - 1), np.full(len(ids), GONE)
+    )
 
 
 def find_root(parents: HostArray, node: int) -> int:
@@ -16,18 +39,13 @@ def find_root(parents: HostArray, node: int) -> int:
 
 
 def join_groups(
-    groups: HostArray,
-    ids: HostArray,
-    offered: Merges,
-    keys: HostArray,
-    shortest: HostArray,
-    edges: Merges,
-    done: int,
+    forest: SpanningForest, offered: Merges, keys: HostArray, first: int, last: int
 ) -> int:
-    """Add each group's shortest offered edge to the `done` edges, and return their new count.
+    """Add each group's shortest offered edge, and return how many were new. It overwrites `keys`.
 
-    It overwrites `keys`. `shortest` is scratch space, which is all GONE before and after.
+    The groups at both ends must lie within the rows from `first` to `last`.
     """
+    ids, groups, edges, shortest = forest
     rows, partners, heights = offered
     for edge in range(len(rows)):
         if partners[edge] == GONE:
@@ -45,17 +63,18 @@ def join_groups(
         is_shortest = shortest[group] == edge
         shortest[group] = GONE if is_shortest else shortest[group]
         count += is_shortest
+    n_joined = 0
     for edge in keys[:count]:
         root, other_root = find_root(groups, rows[edge]), find_root(groups, partners[edge])
         groups[max(root, other_root)] = min(root, other_root)
         if root != other_root:
-            a, b = ids[rows[edge]], ids[partners[edge]]
-            edges.lower[done], edges.higher[done] = min(a, b), max(a, b)
-            edges.heights[done] = heights[edge]
-            done += 1
-    for row in range(len(groups)):
+            a, b, place = ids[rows[edge]], ids[partners[edge]], max(root, other_root) - 1
+            edges.lower[place], edges.higher[place] = min(a, b), max(a, b)
+            edges.heights[place] = heights[edge]
+            n_joined += 1
+    for row in range(first, last):
         groups[row] = groups[groups[row]]  # Parents come first, so they already hold the root.
-    return done
+    return n_joined
 
 
 def delay_parents(lower: HostArray, higher: HostArray, ranks: HostArray, latest: HostArray) -> bool:

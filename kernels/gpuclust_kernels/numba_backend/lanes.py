@@ -187,15 +187,19 @@ def lowest_bit(typing: Any, mask: Any) -> Any:
     return types.int64(types.int64), lambda _, builder, __, args: builder.cttz(args[0], true)
 
 
+def emit_prefetch(builder: Any, pointer: Any) -> None:
+    address = builder.bitcast(pointer, cgutils.voidptr_t)
+    kind = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
+    function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    builder.call(function, [address, INT32(0), INT32(3), INT32(1)])
+
+
 @intrinsic
 def prefetch(typing: Any, memory: Any, index: Any) -> Any:
     """Start loading a cache line. The index may lie out of bounds."""
 
     def emit(context: Any, builder: Any, signature: Any, args: Any) -> None:
-        address = builder.bitcast(vector_address(context, builder, memory, args), cgutils.voidptr_t)
-        kind = ir.FunctionType(ir.VoidType(), [address.type, INT32, INT32, INT32])
-        function = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
-        builder.call(function, [address, INT32(0), INT32(3), INT32(1)])
+        emit_prefetch(builder, vector_address(context, builder, memory, args))
 
     return types.void(memory, types.int64), emit
 

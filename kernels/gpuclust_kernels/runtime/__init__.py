@@ -19,7 +19,7 @@ from gpuclust_kernels.runtime.arrays import (
     spans,
     to_host,
 )
-from gpuclust_kernels.runtime.bands import over_bands
+from gpuclust_kernels.runtime.bands import over_bands, taken
 from gpuclust_kernels.runtime.errors import NonFiniteDistanceError
 from gpuclust_kernels.runtime.memory import free_host_memory, require_memory
 from gpuclust_kernels.runtime.threads import run_tasks, thread_count

@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpuclust_kernels.runtime.aliases import Array, Result
+from gpuclust_kernels.runtime.aliases import Array, HostArray, Result
 from gpuclust_kernels.runtime.arrays import spans
 from gpuclust_kernels.runtime.threads import run_tasks
 
@@ -20,3 +20,12 @@ def over_bands(work: Callable[[slice], Result], X: Array) -> list[Result]:
             return [work(slice(0, n_rows))]
         return run_tasks(work, spans(n_rows, BYTES_IN_CACHE // max(n_columns * X.itemsize, 1)))
     return [work(band) for band in spans(n_rows, CELLS_ON_DEVICE // max(n_columns, 1))]
+
+
+def taken(array: HostArray, rows: HostArray) -> HostArray:
+    """`array[rows]` for positions from 0 up, on threads, as most reads miss the cache."""
+    source = np.ascontiguousarray(array)
+    out = np.empty((len(rows), *array.shape[1:]), array.dtype)
+    bands = spans(len(rows), BYTES_IN_CACHE // max(out[:1].nbytes, 1))
+    run_tasks(lambda band: source.take(rows[band], 0, out[band], mode="clip"), bands)
+    return out

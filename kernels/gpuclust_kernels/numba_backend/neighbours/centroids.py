@@ -15,11 +15,11 @@ from gpuclust_kernels.numba_backend.lanes import (
     lane_sum,
     load,
     load_doubles,
+    prefetch,
     splat,
 )
-from gpuclust_kernels.numba_backend.tiles import cells_of, read_only
-from gpuclust_kernels.runtime import HostArray, Namespace, Value
-from gpuclust_kernels.sources import Rows
+from gpuclust_kernels.numba_backend.tiles import read_only
+from gpuclust_kernels.runtime import HostArray, Namespace, Value, taken
 
 difference = inline_formula(linkages.centroid_difference)
 mobility = inline_formula(linkages.mobility, n_flags=1)
@@ -82,18 +82,13 @@ def as_centroids(points: HostArray, column_weights: HostArray) -> Centroids:
     return Centroids(rows, ids, offsets, offset_rows, column_weights, ids, *numbers, form, False)
 
 
-def new_centroids(source: Rows, sizes: HostArray, form: CentroidForm, squared: bool) -> Centroids:
-    c = as_centroids(cells_of(source), source.column_weights())
-    mobilities = linkages.mobility(np, form.inertial, sizes)
-    return c._replace(sizes=sizes, mobilities=mobilities, form=form, squared=squared)
-
-
-def reordered(c: Centroids, order: HostArray) -> Centroids:
-    """Move unmerged rows to new positions, so that neighbours share cache lines."""
-    c = c._replace(ids=order, sizes=c.sizes[order], mobilities=c.mobilities[order])
+def reordered(c: Centroids, order: HostArray, sizes: HostArray) -> Centroids:
+    """Move points to new positions, so that neighbours share cache lines, and give them sizes."""
+    sizes = taken(sizes, order)
+    c = c._replace(ids=order, sizes=sizes, mobilities=linkages.mobility(np, c.form.inertial, sizes))
     if c.rows[0].nbytes > NARROW_BYTES:
         return c._replace(anchors=order)
-    return c._replace(rows=read_only(c.rows.take(order, axis=0)))
+    return c._replace(rows=read_only(taken(c.rows, order)))
 
 
 @inlined
@@ -102,11 +97,24 @@ def offset_of(c: Centroids, position: int) -> Pointer:
 
 
 @inlined
+def parts_of(c: Centroids, position: int) -> tuple[Pointer, Pointer]:
+    """A centroid's row and its offset."""
+    return at(c.rows, at(c.anchors, position)[0] * c.rows.shape[1]), offset_of(c, position)
+
+
+@inlined
+def prefetch_centroid(c: Centroids, position: int) -> None:
+    row, offset = parts_of(c, position)
+    for j in range(0, c.rows.shape[1], lane_count(row)):
+        prefetch(row, j)
+        prefetch(offset, j)
+
+
+@inlined
 def squared_distance(c: Centroids, a: int, b: int) -> float:
     """The squared distance between two centroids, the same from either side."""
     d, width = c.rows.shape[1], lane_count(c.column_weights)
-    row_a, row_b = at(c.rows, c.anchors[a] * d), at(c.rows, c.anchors[b] * d)
-    offset_a, offset_b = offset_of(c, a), offset_of(c, b)
+    (row_a, offset_a), (row_b, offset_b) = parts_of(c, a), parts_of(c, b)
     total, whole = 0.0, d - d % width
     if whole:
         totals = splat(c.column_weights, 0.0)
@@ -138,19 +146,18 @@ def absorb(c: Centroids, a: int, b: int) -> None:
     )
     c.sizes[b] += c.sizes[a]
     c.mobilities[b] = mobility(inertial, c.sizes[b])
-    row_a, row_b = c.rows[c.anchors[a]], c.rows[c.anchors[b]]
-    offset_a, offset_b, places = offset_of(c, a), offset_of(c, b), c.offset_rows
+    (row_a, offset_a), (row_b, offset_b), places = parts_of(c, a), parts_of(c, b), c.offset_rows
     if not places[b]:
         places[-1] += not places[a]
         places[b] = places[a] or places[-1]
     merged = offset_of(c, b)
-    for j in range(len(row_a)):
+    for j in range(c.rows.shape[1]):
         merged[j] = offset_b[j] + share * difference(row_a[j], offset_a[j], row_b[j], offset_b[j])
 
 
 @inlined
-def coordinate(c: Centroids, origin: HostArray, scales: HostArray, position: int, j: int) -> float:
-    return ((c.rows[c.anchors[position], j] - origin[j]) + offset_of(c, position)[j]) * scales[j]
+def coordinate(parts: tuple[Pointer, ...], origin: HostArray, scales: HostArray, j: int) -> float:
+    return ((parts[0][j] - origin[j]) + parts[1][j]) * scales[j]
 
 
 @by_class

@@ -34,6 +34,7 @@ from gpuclust_kernels.numba_backend.neighbours.centroids import (
     by_cores,
     coordinate,
     mutual_reachability,
+    parts_of,
 )
 from gpuclust_kernels.numba_backend.neighbours.kdtree import MOBILITY, N_TRAITS, SPREAD, TAG, KDTree
 from gpuclust_kernels.runtime import HostArray, Namespace, Value
@@ -41,8 +42,10 @@ from gpuclust_kernels.runtime import HostArray, Namespace, Value
 FAR_ALLOWANCE = 8
 """In units of eps. The frame's own allowance would hide what tells far groups' pairs apart."""
 
+FLOAT64_ROUNDING = 3 * float(np.finfo(np.float64).eps)
+
 # What a query adds to the features of its point.
-SLACK, HIGHEST_EXCLUDED, LIMIT = range(3)
+SLACK, HIGHEST_EXCLUDED, LIMIT, LEAST_TIED, LAST_ID = range(5)
 
 
 class Walk(NamedTuple):
@@ -60,7 +63,7 @@ def new_walk(tree: KDTree, n_queries: int) -> Walk:
     (_, n_features, width), dtype = tree.points.shape, tree.points.dtype
     depth = len(tree.level_starts)
     return Walk(
-        np.empty((n_queries, n_features + 3), dtype),
+        np.empty((n_queries, n_features + 5), dtype),
         np.empty(depth, np.int64),
         np.empty((depth, n_queries), np.int64),
         np.empty(depth, np.int64),
@@ -72,6 +75,18 @@ def new_walk(tree: KDTree, n_queries: int) -> Walk:
 @inline_formula
 def add_square_to_box(xp: Namespace, total: Value, x: Value, low: Value, high: Value) -> Value:
     return total + (x - xp.minimum(xp.maximum(low, x), high)) ** 2
+
+
+@inline_formula
+def add_square_of_gap(xp: Namespace, total: Value, x: Value, low: Value, high: Value) -> Value:
+    """Allow for rounding column by column, so that a huge column does not blur the others."""
+    apart = xp.abs(x - xp.minimum(xp.maximum(low, x), high))
+    return total + xp.maximum(0.0, apart + xp.abs(x) * -FLOAT64_ROUNDING) ** 2
+
+
+@inline_formula
+def unless_outranked(xp: Namespace, bound: Value, id: Value, tied: Value, last_id: Value) -> Value:
+    return xp.where((bound >= tied) & (id > last_id), xp.inf, bound)
 
 
 def lower_bound(
@@ -105,15 +120,40 @@ least_value = by_cores(
 
 
 @inlined
-def bounds_from(squares: Any, tree: KDTree, query: Pointer, low: Pointer, high: Pointer) -> Any:
+def bounds_from(
+    squares: Any, slack: float, tree: KDTree, query: Pointer, low: Pointer, high: Pointer
+) -> Any:
     """Turn squared distances to a vector of points or nodes into lower bounds on their values."""
     end, width = tree.points.shape[1], lane_count(query)
     mobility, spread = load(high, (end + MOBILITY) * width), load(low, (end + SPREAD) * width)
     tags = load(low, (end + TAG) * width), load(high, (end + TAG) * width)
     allowance, shrink = FAR_ALLOWANCE * np.finfo(tree.points.dtype).eps, tree.frame.shrink
     far = shrink + (ALLOWANCE - allowance), ALLOWANCE / allowance
-    own = at(query, end + MOBILITY)
-    return least_value(tree.cores, (squares, shrink, far, mobility, spread, tags, own))
+    own = query[end + MOBILITY], query[end + SPREAD], query[end + TAG]
+    others = slack, query[end + HIGHEST_EXCLUDED]
+    return least_value(tree.cores, (squares, shrink, far, mobility, spread, tags, own, others))
+
+
+@inlined
+def is_sharp(tree: KDTree) -> bool:
+    """A tree is in float64 where groups lie far apart. It then pays for tighter bounds."""
+    return np.finfo(tree.points.dtype).bits == 64
+
+
+@inlined
+def bounds_to_boxes(tree: KDTree, query: Pointer, low: Pointer, high: Pointer, entry: int) -> Any:
+    """Lower bounds for a vector of boxes, whose least ids are at `entry`.
+
+    Very far groups tie in all their pairs, so a sharp tree also rules out what would lose the tie.
+    """
+    end, width, squares = tree.points.shape[1], lane_count(query), splat(low, 0.0)
+    for j in range(end - N_TRAITS):
+        box = squares, query[j], load(low, j * width), load(high, j * width)
+        squares = add_square_of_gap(box) if is_sharp(tree) else add_square_to_box(box)
+    if not is_sharp(tree):
+        return bounds_from(squares, query[end + SLACK], tree, query, low, high)
+    bounds, ids = bounds_from(squares, 0.0, tree, query, low, high), load(tree.least_ids, entry)
+    return unless_outranked(bounds, ids, at(query, end + LEAST_TIED))
 
 
 @inlined
@@ -122,19 +162,26 @@ def set_query(
 ) -> None:
     """Search from a centroid, for points with other tags or only with lower ones."""
     query, end, norm = walk.queries[q], tree.points.shape[1], 0.0
+    parts = parts_of(c, position)
     for j in range(end - N_TRAITS):
-        query[j] = coordinate(c, tree.frame.origin, tree.frame.scales, position, j)
+        query[j] = coordinate(parts, tree.frame.origin, tree.frame.scales, j)
         norm += np.float64(query[j]) ** 2
     query[end + MOBILITY], query[end + TAG] = c.mobilities[position], tag
     query[end + SPREAD] = c.spreads[position] * tree.frame.unit
     query[end + SLACK] = tree.frame.slack * norm + tree.frame.tiny
     query[end + HIGHEST_EXCLUDED] = np.inf if lower_only else tag
+    query[end + LEAST_TIED] = query[end + LAST_ID] = np.inf
+
+
+@inlined
+def rounding_of(tree: KDTree) -> float:
+    """Covers the few operations that turn a squared distance into a value."""
+    return 1 + 64 * np.float64(np.finfo(tree.points.dtype).eps)
 
 
 @inlined
 def margin_of(tree: KDTree) -> float:
-    """Covers the few operations that turn a squared distance into a value, and ties."""
-    return TIE_WIDTH**2 + 64 * np.float64(np.finfo(tree.points.dtype).eps)
+    return TIE_WIDTH**2 * rounding_of(tree)
 
 
 @inlined
@@ -142,6 +189,14 @@ def set_limit(tree: KDTree, walk: Walk, q: int, value: float) -> None:
     """Set the highest value worth following. It stays finite, so that empty slots never pass."""
     limit = value * tree.frame.unit * margin_of(tree) + tree.frame.tiny
     walk.queries[q, tree.points.shape[1] + LIMIT] = min(limit, np.finfo(tree.points.dtype).max)
+
+
+@inlined
+def set_last(tree: KDTree, walk: Walk, q: int, least_tied: float, last_id: int) -> None:
+    """Say that values from `least_tied` on are only worth following for lower ids."""
+    query, end = walk.queries[q], tree.points.shape[1]
+    query[end + LEAST_TIED] = least_tied * tree.frame.unit * rounding_of(tree) + tree.frame.tiny
+    query[end + LAST_ID] = last_id
 
 
 @by_class
@@ -194,15 +249,11 @@ def descend(visitor: Any, tree: KDTree, walk: Walk, n_queries: int) -> tuple[int
 @inlined
 def measure_children(tree: KDTree, walk: Walk, level: int) -> None:
     end, width = tree.points.shape[1], lane_count(tree.points)
-    start = (tree.level_starts[level - 1] + walk.nodes[level]) * end * width
-    low, high, least = at(tree.lows, start), at(tree.highs, start), splat(tree.lows, np.inf)
+    entry = (tree.level_starts[level - 1] + walk.nodes[level]) * width
+    low, high = at(tree.lows, entry * end), at(tree.highs, entry * end)
+    least = splat(low, np.inf)
     for q in walk.active[level, : walk.n_active[level]]:
-        query, squares = at(walk.queries[q], 0), splat(low, 0.0)
-        for j in range(end - N_TRAITS):
-            squares = add_square_to_box(
-                squares, query[j], load(low, j * width), load(high, j * width)
-            )
-        bounds = bounds_from(squares, tree, query, low, high)
+        bounds = bounds_to_boxes(tree, at(walk.queries[q], 0), low, high, entry)
         store(walk.bounds[level, q], 0, bounds)
         least = lesser(least, bounds)
     store(walk.least_bounds, level * width, least)

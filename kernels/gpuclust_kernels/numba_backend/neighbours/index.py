@@ -11,7 +11,7 @@ from gpuclust_kernels.formulas.linkages import CentroidForm
 from gpuclust_kernels.hierarchy.merges import GONE, Job
 from gpuclust_kernels.numba_backend.lanes import lanes_in
 from gpuclust_kernels.numba_backend.neighbours import routes
-from gpuclust_kernels.numba_backend.neighbours.centroids import new_centroids, reordered
+from gpuclust_kernels.numba_backend.neighbours.centroids import as_centroids, reordered
 from gpuclust_kernels.numba_backend.neighbours.joins import Join, Side
 from gpuclust_kernels.numba_backend.neighbours.kdtree import (
     KDTree,
@@ -33,7 +33,7 @@ from gpuclust_kernels.numba_backend.neighbours.screening import (
 from gpuclust_kernels.numba_backend.neighbours.shortlists import NO_CAPS, fill_lists, new_shortlists
 from gpuclust_kernels.numba_backend.neighbours.sketching import geometric_reach
 from gpuclust_kernels.numba_backend.neighbours.sorting import spatial_order
-from gpuclust_kernels.numba_backend.tiles import compiled_metric, read_only
+from gpuclust_kernels.numba_backend.tiles import cells_of, compiled_metric, read_only
 from gpuclust_kernels.runtime import HostArray, no_progress, run_tasks, spans
 from gpuclust_kernels.sources import Rows
 
@@ -59,10 +59,11 @@ class CentroidIndex:
         n, self.n_features, self.source = len(source), source.n_columns, source
         row_bytes = self.n_features * source.dtype.itemsize + routes.index_bytes(self.n_features)
         job.require_memory(n * (row_bytes + 100 + 12 * length))
-        centroids = new_centroids(source, job.sizes, form, squared)
+        centroids = as_centroids(cells_of(source), source.column_weights())
+        centroids = centroids._replace(form=form, squared=squared)
         self.leaf_size = leaf_size_for(self.n_features)
         order = spatial_order(centroids, centroids.ids, self.leaf_size, lanes_in(np.float32))
-        self.centroids, self.ids = reordered(centroids, order), order
+        self.centroids, self.ids = reordered(centroids, order, job.sizes), order
         self.frame, self.dtype, self.screen_frame = choose_rounding(self.centroids)
         self.lists = new_shortlists(n, length, order, squared)
         self.is_low_dimensional = self.n_features <= routes.FEW_FEATURES

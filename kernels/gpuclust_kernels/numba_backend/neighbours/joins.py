@@ -30,7 +30,7 @@ from gpuclust_kernels.numba_backend.tiles import (
     pack,
     read_only,
 )
-from gpuclust_kernels.runtime import HostArray, require_memory, spans
+from gpuclust_kernels.runtime import HostArray, require_memory, spans, taken
 from gpuclust_kernels.sources import Rows
 
 NO_TAG = -2
@@ -90,8 +90,8 @@ def in_spatial_order(rows: Rows, points: HostArray, sketch: Sketch) -> Side:
     if sketch.is_blank:
         return Side(cells, c, c.ids)
     order = spatial_order(c, c.ids, leaf_size_for(points.shape[1]), lanes_in(np.float32))
-    cells = read_only(cells.take(order, axis=0))
-    points = cells if points is rows.blocks[0] else read_only(points.take(order, axis=0))
+    cells = read_only(taken(cells, order))
+    points = cells if points is rows.blocks[0] else read_only(taken(points, order))
     return Side(cells, c._replace(rows=points), order)
 
 

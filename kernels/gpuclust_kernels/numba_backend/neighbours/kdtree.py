@@ -4,6 +4,7 @@ Unlike the binary original, a node has as many children as a vector has lanes, s
 the features bounds them all. Merges widen the boxes in place.
 """
 
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -26,6 +27,7 @@ from gpuclust_kernels.numba_backend.neighbours.centroids import (
     Centroids,
     coordinate,
     narrow_after,
+    parts_of,
     record_merge,
 )
 from gpuclust_kernels.runtime import HostArray, run_tasks, spans
@@ -44,7 +46,8 @@ class KDTree(NamedTuple):
 
     The children of entry e of a level are entries `e * width` and on of the level below; those
     of level 0 are leaves of `leaf_size` slots. Arrays have shape (vector, feature, lane).
-    An empty slot or node has no mobility, and an infinite spread and lowest tag.
+    An empty slot or node has no mobility, and an infinite spread and lowest tag. Only a tree in
+    float64 has `least_ids`: those of the levels' entries, and then of the slots.
     """
 
     frame: Frame
@@ -55,6 +58,7 @@ class KDTree(NamedTuple):
     level_starts: HostArray
     positions: HostArray
     slots: HostArray
+    least_ids: HostArray
     cores: HostArray | None
 
 
@@ -80,19 +84,33 @@ def build_tree(c: Centroids, order: HostArray, tags: HostArray, frame: Frame, dt
     positions[: len(order)] = order
     slots = np.empty(len(c.ids), np.int64)
     starts = np.array(level_starts)
-    tree = KDTree(frame, leaf_size, points, lows, highs, starts, positions, slots, c.cores)
+    ids = (
+        least_ids_of(c.ids[positions], leaf_size, starts)
+        if dtype is np.float64
+        else np.empty(0, dtype)
+    )
+    tree = KDTree(frame, leaf_size, points, lows, highs, starts, positions, slots, ids, c.cores)
     tasks = spans(n_leaves, CELLS_PER_TASK // (leaf_size * (d + N_TRAITS)))
     run_tasks(lambda part: fill_leaves(c, tree, tags, part.start, part.stop), tasks)
     fit_levels(tree, 0)
     return tree
 
 
+def least_ids_of(slot_ids: HostArray, leaf_size: int, level_starts: HostArray) -> HostArray:
+    width, entries = lanes_in(np.float64), slot_ids.reshape(-1, leaf_size).min(axis=1)
+    least_ids = np.concatenate([np.full(level_starts[-1] * width, np.inf), slot_ids])
+    for start, stop in pairwise(level_starts * width):
+        least_ids[start : start + len(entries)] = entries
+        entries = least_ids[start:stop].reshape(-1, width).min(axis=1)
+    return least_ids
+
+
 @inlined
 def write_point(c: Centroids, tree: KDTree, slot: int, position: int, tag: int) -> None:
-    width = lane_count(tree.points)
+    width, parts = lane_count(tree.points), parts_of(c, position)
     point = tree.points[slot // width, :, slot % width]
     for j in range(c.rows.shape[1]):
-        point[j] = coordinate(c, tree.frame.origin, tree.frame.scales, position, j)
+        point[j] = coordinate(parts, tree.frame.origin, tree.frame.scales, j)
     point[MOBILITY], point[TAG] = c.mobilities[position], tag
     point[SPREAD] = c.spreads[position] * tree.frame.unit
 

@@ -23,10 +23,14 @@ from gpuclust_kernels.numba_backend.lanes import (
 from gpuclust_kernels.numba_backend.neighbours.centroids import Centroids
 from gpuclust_kernels.numba_backend.neighbours.descent import (
     LIMIT,
+    SLACK,
     Walk,
     bounds_from,
+    bounds_to_boxes,
     descend,
+    is_sharp,
     new_walk,
+    set_last,
     set_limit,
     set_query,
     visit_leaf,
@@ -41,6 +45,7 @@ from gpuclust_kernels.numba_backend.neighbours.shortlists import (
     close_list,
     consider,
     inherit_bound,
+    last_on_list,
     open_list,
     search,
     widen_for,
@@ -167,10 +172,16 @@ def scan_leaf(scan: LeafScan, tree: KDTree, walk: Walk) -> None:
         measure_squares(walk, end - N_TRAITS, y0, y1, scan.squares)
         for i in range(walk.n_active[0]):
             x = at(walk.queries, active[i] * walk.queries.shape[1])
-            b0 = bounds_from(load(scan.squares, 2 * i * width), tree, x, y0, y0)
-            b1 = bounds_from(load(scan.squares, (2 * i + 1) * width), tree, x, y1, y1)
-            if at_most(lesser(b0, b1), x[end + LIMIT]):
-                measure_survivors(scan, tree, walk, active[i], slot, b0, b1)
+            slack, limit = x[end + SLACK], x[end + LIMIT]
+            b0 = bounds_from(load(scan.squares, 2 * i * width), slack, tree, x, y0, y0)
+            b1 = bounds_from(load(scan.squares, (2 * i + 1) * width), slack, tree, x, y1, y1)
+            if not at_most(lesser(b0, b1), limit):
+                continue
+            if is_sharp(tree):
+                entry = tree.level_starts[-1] * width + slot
+                b0 = bounds_to_boxes(tree, x, y0, y0, entry)
+                b1 = bounds_to_boxes(tree, x, y1, y1, entry + width)
+            measure_survivors(scan, tree, walk, active[i], slot, b0, b1)
 
 
 @inlined
@@ -189,3 +200,5 @@ def measure_survivors(
             nearest &= nearest - 1
             scan.n_measured[0] += 1
         set_limit(tree, walk, q, scan.lists.lower_bounds[query])
+    if is_sharp(tree) and scan.lists.values[query, -1] < np.inf:
+        set_last(tree, walk, q, *last_on_list(scan.lists, query))

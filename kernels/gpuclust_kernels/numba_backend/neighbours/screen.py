@@ -12,6 +12,7 @@ from gpuclust_kernels.numba_backend.neighbours.centroids import (
     Centroids,
     coordinate,
     narrow_after,
+    parts_of,
     record_merge,
 )
 from gpuclust_kernels.numba_backend.neighbours.codes import (
@@ -129,9 +130,9 @@ def regions_in_tile(screen: Screen, column: int) -> int:
 
 @inlined
 def square_from(screen: Screen, c: Centroids, position: int, region: int) -> float:
-    origin, square = screen.origins[region], 0.0
+    origin, parts, square = screen.origins[region], parts_of(c, position), 0.0
     for j in range(len(origin)):
-        square += coordinate(c, origin, screen.frame.scales, position, j) ** 2
+        square += coordinate(parts, origin, screen.frame.scales, j) ** 2
     return square
 
 
@@ -155,9 +156,9 @@ def write_slot(screen: Screen, c: Centroids, slot: int, position: int, tag: int)
     traits = traits_at(screen, slot)
     squares = at(traits, N_SLOT_TRAITS * PANEL)
     region = choose_region(screen, c, position, squares) if len(screen.origins) > 1 else 0
-    origin = screen.origins[region]
+    origin, parts = screen.origins[region], parts_of(c, position)
     for j in range(c.rows.shape[1]):
-        screen.point[j] = coordinate(c, origin, screen.frame.scales, position, j)
+        screen.point[j] = coordinate(parts, origin, screen.frame.scales, j)
     for index, trait in enumerate(encode(screen.point, screen.codes[slot])):
         traits[index * PANEL] = trait
     squares[region * PANEL], traits[SLOT_REGION * PANEL] = traits[SQUARE * PANEL], region

@@ -19,16 +19,15 @@ from gpuclust_kernels.numba_backend.lanes import (
     at,
     inline_formula,
     inline_program,
-    lane_count,
     load,
     lowest_bit,
-    prefetch,
     store,
 )
 from gpuclust_kernels.numba_backend.neighbours.centroids import (
     Centroids,
     by_cores,
     mutual_reachability,
+    prefetch_centroid,
 )
 from gpuclust_kernels.numba_backend.neighbours.codes import (
     PANEL,
@@ -139,11 +138,8 @@ def measure_exactly(judge: Any, lists: Shortlists, query: int, candidates: HostA
 @measure_exactly.register(Centroids)
 @inlined
 def measure_centroids(c: Centroids, lists: Shortlists, query: int, candidates: HostArray) -> float:
-    d = c.rows.shape[1]
     for index in range(len(candidates)):
-        ahead = c.anchors[candidates[min(index + 1, len(candidates) - 1)]]
-        for j in range(0, d, lane_count(c.rows)):
-            prefetch(c.rows, ahead * d + j)
+        prefetch_centroid(c, signed(candidates[min(index + 1, len(candidates) - 1)]))
         consider(c, lists, query, signed(candidates[index]))
     return lists.lower_bounds[query]
 

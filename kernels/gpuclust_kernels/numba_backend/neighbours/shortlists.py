@@ -7,9 +7,15 @@ import numpy as np
 from gpuclust_kernels.formulas.ties import SMALLEST, TIE_MARGIN, TIE_WIDTH
 from gpuclust_kernels.hierarchy.merges import GONE
 from gpuclust_kernels.numba_backend.compiling import by_class, helper, inlined, kernel, signed
-from gpuclust_kernels.numba_backend.lanes import at, lowest_bit
+from gpuclust_kernels.numba_backend.lanes import at, lane, lowest_bit, splat
 from gpuclust_kernels.numba_backend.neighbours.centroids import Centroids, value_between
-from gpuclust_kernels.numba_backend.ordering import height_of, precedes, tie_key, tie_reach
+from gpuclust_kernels.numba_backend.ordering import (
+    height_of,
+    precedes,
+    tie_key,
+    tie_range,
+    tie_reach,
+)
 from gpuclust_kernels.runtime import HostArray
 
 NO_CAPS = np.empty(0)
@@ -114,6 +120,14 @@ def close_list(lists: Shortlists, query: int, caps: HostArray, tag: int) -> None
 def make_partner(lists: Shortlists, query: int, rank: int) -> None:
     lists.heights[query] = height_of(lists.values[query, rank], lists.squared)
     lists.partners[query] = lists.candidates[query, rank]
+
+
+@inlined
+def last_on_list(lists: Shortlists, query: int) -> tuple[float, int]:
+    """For a full list, the least value that ties with its last candidate's, and that one's id."""
+    height = height_of(lists.values[query, -1], lists.squared)
+    least = lane(tie_range(splat(lists.values, height))[0], 0)
+    return least * least if lists.squared else least, lists.ids[lists.candidates[query, -1]]
 
 
 @helper

@@ -109,7 +109,7 @@ def count_owners(members: MemberRows) -> int:
 @kernel
 def pool_block(pooler: Pooler, queries: MemberRows, targets: MemberRows, out: HostArray) -> bool:
     """Pool into `out[query, target]`, in whole vectors. False if a distance is not finite."""
-    n_tiles, width = -(-len(queries.rows) // QUERY_ROWS), lane_count(pooler.tile)
+    n_tiles, width = -(-len(queries.rows) // QUERY_ROWS), 4 * lane_count(pooler.tile)
     step = -(-len(queries.rows) // (n_tiles * width)) * width  # A narrow last tile would be slow.
     for first in range(0, len(queries.rows), step):
         lanes = part_of(queries, first, first + step)

@@ -71,7 +71,7 @@ class RowStore:
         self.batch_size = self.n if self.n <= at_once else BATCH
         self.most_stale = 1 / 8
         if isinstance(source, RowClusters):  # A batch, and stale targets, repeat dear pairs.
-            self.batch_size, self.most_stale = min(BATCH, self.n // 32 + 2), 1 / 32
+            self.batch_size, self.most_stale = min(2 * BATCH, self.n // 32 + 2), 1 / 32
         self.cache = new_cache(job, count_slots(source, job, self.batch_size))
         self.filler = new_filler(source, job)
         self.target_columns = self.filler.targets

@@ -16,6 +16,7 @@ from gpuclust_kernels.numba_backend.lanes import inline_formula
 from gpuclust_kernels.numba_backend.neighbours.centroids import (
     Centroids,
     absorb,
+    prefetch_centroid,
     record_merge,
     value_between,
 )
@@ -180,6 +181,8 @@ def revise(
             count += is_new
     clear(lists, query)
     for place, candidate in enumerate(candidates[:count]):
+        if place + 1 < count and np.isnan(values[place + 1]):
+            prefetch_centroid(c, candidates[place + 1])
         value = value_between(c, query, candidate) if np.isnan(values[place]) else values[place]
         if value < np.inf:
             lower_bound = min(lower_bound, insert(lists, query, candidate, value))

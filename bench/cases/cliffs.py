@@ -45,6 +45,7 @@ KINDS: dict[str, Spoil] = {
     "codes-minus-999": with_scattered_codes,
     "far-groups": far_groups,
     "tight-group": lambda X, rng: np.where(rng.random((len(X), 1)) < 0.05, 1e4 + 1e-4 * X, X),
+    "slabs": lambda X, rng: np.column_stack([X[:, 1:], 10.0 * rng.integers(4, size=len(X))]),
     "even-steps": even_steps,
     "growing-gaps": lambda X, rng: even_steps(X, rng) ** 2,
     "grid": grid,
@@ -53,6 +54,7 @@ KINDS: dict[str, Spoil] = {
     "fair-bits": lambda X, rng: (X > 0) * 1.0,
 }
 FAR = "code-9999", "codes-minus-999", "far-groups", "tight-group"
+WEIGHT_DEVIATIONS = {"skewed-weights": 3, "uneven-weights": 1}
 
 
 @cache
@@ -62,8 +64,8 @@ def table(kind: str, n_rows: int, n_columns: int) -> Dataset:
     def make(inputs: Inputs) -> tuple[np.ndarray, np.ndarray | None]:
         rng = inputs.rng()
         X = rng.normal(size=(inputs.rows(n_rows), n_columns))
-        if kind == "skewed-weights":
-            return X, rng.lognormal(0, 3, len(X))
+        if kind in WEIGHT_DEVIATIONS:
+            return X, rng.lognormal(0, WEIGHT_DEVIATIONS[kind], len(X))
         return KINDS[kind](X, rng), None
 
     return Dataset(f"{kind}-{n_rows}x{n_columns}", make)
@@ -119,8 +121,10 @@ def other_jobs() -> Iterator[Case]:
 
 
 CASES = [
-    *linkages((200_000, 3), (*FAR, "code-1e20", "grid", "growing-gaps"), FORMS),
+    *linkages((200_000, 3), (*FAR, "code-1e20", "slabs", "grid", "growing-gaps"), FORMS),
     *linkages((200_000, 3), ("skewed-weights",), ("ward", "centroid", "average-cosine")),
+    *linkages((60_000, 6), ("skewed-weights", "uneven-weights"), ("ward", "centroid")),
+    *linkages((40_000, 10), ("skewed-weights", "uneven-weights"), ("ward",)),
     *linkages((400_000, 1), ("even-steps", "growing-gaps"), FORMS[:4]),
     *linkages((16_000, 128), (*FAR, "many-lengths", "fair-bits"), FORMS),
     *linkages((16_000, 128), ("skewed-weights",), ("ward", "average-cosine")),

@@ -115,6 +115,12 @@ def is_rounding_of_one(errors: Array) -> Array:
     return (steps <= 64) & (steps == xp.floor(steps))
 
 
+def is_negative(values: HostArray, largest: float) -> HostArray:
+    """Which distances lie further below 0 than rounding could have taken them."""
+    is_below = values < lowest_rounding(values, largest)
+    return is_below & ~is_rounding_of_one(values) if is_below.any() else is_below
+
+
 def count_unusual(
     matrix: Matrix, span: slice, is_square: bool, allow_infinite: bool
 ) -> tuple[int, int]:
@@ -127,10 +133,9 @@ def count_unusual(
     if is_square:
         step = len(matrix) + 1
         is_below[-span.start % step :: step] = False
-    lowest = lowest_rounding(values, float(values.max(initial=0, where=is_finite)))
     is_bad = ~(values > -np.inf if allow_infinite else is_finite)
     if is_below.any():
-        is_bad |= is_below & (values < lowest) & ~is_rounding_of_one(values)
+        is_bad |= is_below & is_negative(values, float(values.max(initial=0, where=is_finite)))
     if is_bad.any():
         index = span.start + int(is_bad.argmax())
         first_cells = matrix.starts + (0 if is_square else np.arange(1, len(matrix) + 1))
@@ -149,10 +154,8 @@ def columns_of_distances(D: Any, columns: HostArray) -> HostArray:
     D = as_observations(completed(D, hollow=True) if is_square else D)
     xp = namespace_of(D)
     found = to_host(xp.take(D, xp.asarray(columns, device=D.device), axis=1))
-    if (found < 0).any():
-        is_bad = (found < lowest_rounding(D, float(xp.max(D)))) & ~is_rounding_of_one(found)
-        if is_bad.any():
-            raise ValueError(f"Row {is_bad.any(axis=1).argmax()} of X has a negative distance.")
+    if (found < 0).any() and (is_bad := is_negative(found, float(xp.max(D)))).any():
+        raise ValueError(f"Row {is_bad.any(axis=1).argmax()} of X has a negative distance.")
     return np.maximum(found, 0)
 
 

@@ -13,12 +13,7 @@ from gpuclust._core import as_floats
 from gpuclust._measuring import MetricChoice, is_function, read_rows
 from gpuclust._measuring.empty_rows import without_empty_rows
 from gpuclust._measuring.graphs import SparseDistances
-from gpuclust._measuring.matrices import (
-    completed,
-    is_rounding_of_one,
-    lowest_rounding,
-    require_distances_to,
-)
+from gpuclust._measuring.matrices import completed, is_negative, require_distances_to
 from gpuclust.neighbors._search import Search
 from gpuclust.neighbors.nearest import find_nearest
 from gpuclust_kernels import BackendChoice, Rows, Source
@@ -102,10 +97,8 @@ def checked_band(given: Any, first_row: int) -> HostArray:
     if hasattr(given, "tocoo"):
         cells, given = given.tocoo(), np.full(given.shape, np.inf)
         given[cells.row, cells.col] = cells.data
-    lowest = lowest_rounding(given, float(given.max(initial=0, where=given < np.inf)))
-    if (is_bad := ~(given >= 0)).any():
-        is_bad &= ~(given >= lowest) & ~is_rounding_of_one(given)
-    if is_bad.any():
+    largest = float(given.max(initial=0, where=given < np.inf))
+    if (is_bad := np.isnan(given) | is_negative(given, largest)).any():
         row = first_row + is_bad.any(axis=1).argmax()
         raise ValueError(f"Row {row} of X has a distance that is negative or NaN.")
     return np.maximum(given, 0)

@@ -22,7 +22,21 @@ STALLING = {
     "skewed weights": (PLAIN, RNG.lognormal(0, 3, N)),
     "two ones": (TWO_ONES, None),
     "many lengths": (RNG.normal(size=(N, 24)) * RNG.lognormal(0, 1, (N, 1)), None),
+    "skewed weights of longer rows": (RNG.normal(size=(N, 9)), RNG.lognormal(0, 3, N)),
 }
+
+
+@pytest.fixture
+def measured(monkeypatch):
+    """How many pairs each search of a k-d tree has measured exactly."""
+    counts, search = [], index.CentroidIndex.search_tree
+
+    def counting(*given):
+        counts.append((found := search(*given))[1])
+        return found
+
+    monkeypatch.setattr(index.CentroidIndex, "search_tree", counting)
+    return counts
 
 
 @pytest.mark.parametrize("kind", STALLING)
@@ -51,7 +65,7 @@ def test_even_steps_and_growing_gaps_take_linear_work(method, power):
     "kind", ["a code among levels", "a code among numbers", "a small tight group", "far halves"]
 )
 @pytest.mark.parametrize("method", ["single", "ward"])
-def test_far_groups_are_not_measured_pair_by_pair(monkeypatch, kind, method):
+def test_far_groups_are_not_measured_pair_by_pair(measured, kind, method):
     n, rng = 12_000, np.random.default_rng(1)
     X, is_far = rng.normal(size=(n, 3)), rng.random((n, 1)) < 0.05
     X = {
@@ -60,12 +74,15 @@ def test_far_groups_are_not_measured_pair_by_pair(monkeypatch, kind, method):
         "a small tight group": np.where(is_far, 1e4 + 1e-4 * X, X),
         "far halves": X + 1e8 * (np.arange(n) % 2)[:, None],
     }[kind]
-    counts, search = [], index.CentroidIndex.search_tree
-    monkeypatch.setattr(
-        index.CentroidIndex, "search_tree", lambda *a: counts.append(search(*a)) or counts[-1]
-    )
     gpuclust.linkage(X, method, backend="numba")
-    assert np.sum(counts, axis=0)[1] < 25 * n
+    assert sum(measured) < 25 * n
+
+
+def test_parallel_slabs_are_joined_without_a_full_search_from_each_row(measured):
+    n, rng = 20_000, np.random.default_rng(1)
+    X = np.column_stack([rng.normal(size=(n, 2)), 10.0 * rng.integers(4, size=n)])
+    gpuclust.linkage(X, "single", backend="numba")
+    assert sum(measured) < 8 * n
 
 
 def very_far(kind, n):
@@ -83,13 +100,10 @@ VERY_FAR = ["1e9", "1e12", "1e20", "scattered codes", "far halves"]
 
 
 @pytest.mark.parametrize("kind", VERY_FAR)
-def test_groups_whose_pairs_all_tie_are_not_measured_pair_by_pair(monkeypatch, kind):
-    n, counts, search = 12_000, [], index.CentroidIndex.search_tree
-    monkeypatch.setattr(
-        index.CentroidIndex, "search_tree", lambda *a: counts.append(search(*a)) or counts[-1]
-    )
+def test_groups_whose_pairs_all_tie_are_not_measured_pair_by_pair(measured, kind):
+    n = 12_000
     gpuclust.linkage(very_far(kind, n), "single", backend="numba")
-    assert np.sum(counts, axis=0)[1] < 100 * n
+    assert sum(measured) < 100 * n
 
 
 @pytest.mark.parametrize("kind", VERY_FAR)

@@ -55,6 +55,9 @@ from gpuclust_kernels.runtime import HostArray, Namespace, Value
 N_HEIRS = 32
 """A capped search looks further, so that about so many later queries can inherit its bound."""
 
+WIDEN_EVERY = 16
+"""Where none inherits, as between parallel slabs, only one search in so many keeps trying."""
+
 
 class TreeScratch(NamedTuple):
     walk: Walk
@@ -96,19 +99,21 @@ def search_tree(
     lower_only: bool,
     caps: HostArray,
 ) -> int:
-    walk, scanned, latest = scratch.walk, 0, signed(0)
+    walk, scanned, latest, n_without_heir = scratch.walk, 0, signed(0), 0
     for first in range(0, len(queries), len(walk.queries)):
         group = queries[first : first + len(walk.queries)]
         if first and len(caps) and len(group) == 1:
             tag = tag_of(tree, group[0])
             if tag == tag_of(tree, latest) and inherit_bound(c, lists, group[0], latest, caps[tag]):
+                n_without_heir = 0
                 continue
         latest = group[0]
         for q, position in enumerate(group):
             tag = tag_of(tree, position)
             set_query(tree, walk, q, c, position, tag, lower_only)
             set_limit(tree, walk, q, open_list(lists, position, caps, tag))
-        if len(caps) and len(group) == 1:
+        n_without_heir += 1
+        if len(caps) and len(group) == 1 and n_without_heir % WIDEN_EVERY == 1:
             heir = queries[min(first + N_HEIRS, len(queries) - 1)]
             if tag_of(tree, heir) == tag_of(tree, latest):
                 set_limit(tree, walk, signed(0), widen_for(c, lists, latest, heir))

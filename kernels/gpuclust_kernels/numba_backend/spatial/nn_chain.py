@@ -48,7 +48,8 @@ def merge_along_chain(clusters: ShortlistClusters, job: Job) -> Merges:
     merges, done, starts = Merges.empty(count - 1), 0, links[:0]
     while done < count - 1:
         # Rounds leave the traits of merged clusters in the index.
-        if count - done <= space.stale_at or (space.stale_at and not len(starts)):
+        is_stale = count - done <= space.stale_at or (space.stale_at and not len(starts))
+        if is_stale or not space.n_indexed:
             space.index(np.where(history.successors == np.arange(n), history.successors, GONE))
         if counters[N_STARTED] == len(starts):
             starts = lightest_first(space.centroids, history)

@@ -6,13 +6,14 @@ time on jobs that gpuclust could have had, the present one included.
 
 import logging
 from collections.abc import Callable
-from contextvars import ContextVar, copy_context
+from contextvars import copy_context
 from dataclasses import dataclass
-from functools import cache, partial
+from functools import partial
 from time import perf_counter
 from typing import Any, Literal, NamedTuple, Protocol, get_args
 
 from gpuclust._core import aligned
+from gpuclust_kernels.runtime.threads import compile_check
 from gpuclust_kernels.selection import NUMBA_START_SECONDS, get_backend, numba_class
 
 Policy = Literal["faster", "large", "always"]
@@ -28,8 +29,6 @@ DIFFERS = "ties or float32 draws would change the result"
 REFUSED = "input that gpuclust refuses"
 
 log = logging.getLogger("gpuclust.accel")
-
-may_compile: ContextVar[bool] = ContextVar("may_compile", default=True)
 
 
 class Declined(Exception):
@@ -141,9 +140,9 @@ class Router:
         # From here on, "auto" has no reason to stay with NumPy.
         backend = get_backend("auto", numpy_seconds=2 * NUMBA_START_SECONDS)
         require(backend.name != "numpy" or self.policy == "always", "no faster backend")
-        if backend.name == "numba" and self.policy == "faster":
-            watch_compiler()
-            may_compile.set(seconds >= stand_in.compile_seconds)
+        if self.policy == "faster":
+            # Only trying a job tells whether its kernels are cached, so stop at the first miss.
+            compile_check.set(partial(require, seconds >= stand_in.compile_seconds, UNCOMPILED))
 
     def count(self, name: str, reason: str | None, seconds: float) -> None:
         totals = self.totals.setdefault((name, reason), [0, 0.0])
@@ -153,13 +152,3 @@ class Router:
     def report(self) -> CallReport:
         rows = (Calls(*key, *totals) for key, totals in self.totals.copy().items())
         return CallReport(sorted(rows, key=lambda row: (row.name.lower(), row.reason or "")))
-
-
-@cache
-def watch_compiler() -> None:
-    """Only trying a job tells whether its kernels are cached, so stop at the first that is not."""
-    from numba.core.event import register
-
-    from gpuclust_kernels.numba_backend.compiling import BeforeEach
-
-    register("numba:run_pass", BeforeEach(lambda: require(may_compile.get(), UNCOMPILED)))

@@ -166,7 +166,7 @@ def test_sparse_distances_stand_for_infinite_others():
         found.predict(-apart)
     with pytest.raises(ValueError, match="No row of X has finite distances to 99 others"):
         hdbscan(graph, 100, metric="precomputed")
-    with pytest.raises(TypeError, match='Pass metric="precomputed" if it holds distances'):
+    with pytest.raises(ValueError, match='Those need metric="precomputed"'):
         hdbscan(graph)
 
 

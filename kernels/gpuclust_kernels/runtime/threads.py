@@ -23,6 +23,9 @@ chosen_limit: ContextVar[int | None] = ContextVar("chosen_limit", default=None)
 callers_errors: ContextVar[Sequence[type]] = ContextVar("callers_errors", default=())
 """In a helper, what its caller has raised."""
 
+compile_check: ContextVar[Callable[[], None]] = ContextVar("compile_check", default=lambda: None)
+"""Called between the compiler's passes, in helpers too. It may raise, to give up the job."""
+
 
 @contextmanager
 def thread_limit(n_threads: int) -> Iterator[None]:
@@ -133,9 +136,10 @@ if hasattr(os, "register_at_fork"):
 
 
 def stop_if_abandoned() -> None:
-    """Let a long step, such as a compile, end early in a helper whose caller waits to raise."""
+    """End a compile that the caller does not want, or in a helper whose caller waits to raise."""
     if callers_errors.get():
         raise KeyboardInterrupt
+    compile_check.get()()
 
 
 def run_tasks(
@@ -162,9 +166,10 @@ def run_tasks(
 
     def assist() -> None:
         callers_errors.set(errors)
+        compile_check.set(check)
         drain(no_progress)
 
-    helpers, errors = [], list[type]()
+    helpers, errors, check = [], list[type](), compile_check.get()
     try:
         for _ in range(min(thread_count(), len(tasks)) - 1):
             helpers.append(Errand(partial(Context().run, assist)))

@@ -114,9 +114,10 @@ def test_the_tie_rule_joins_very_far_groups(kind):
     assert_same_tree(*(gpuclust.linkage(X, "ward", backend=each) for each in ("numba", "numpy")))
 
 
-@pytest.mark.parametrize("kind", ["plain", "levels"])
+@pytest.mark.parametrize("kind", ["plain", "levels", "slabs"])
 def test_bands_of_any_size_give_one_spanning_tree(monkeypatch, kind):
-    X = PLAIN if kind == "plain" else np.round(3 * PLAIN)
+    slabs = np.column_stack([PLAIN[:, 1:], 10 * np.round(PLAIN[:, 0])])
+    X = {"plain": PLAIN, "levels": np.round(3 * PLAIN), "slabs": slabs}[kind]
     monkeypatch.setattr(boruvka, "ROWS_PER_TASK", 100)
     ours, expected = (spanning_tree(X, backend=each) for each in ("numba", "numpy"))
     assert_array_equal(ours.edges, expected.edges)

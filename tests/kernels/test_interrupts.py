@@ -97,3 +97,24 @@ def test_ctrl_c_ends_the_compile_of_a_loop_that_two_threads_need(compiler):
                 print(len(loop.signatures), run_tasks(work, [1, 2]))
     """
     assert run(script).stdout == "0 [2, 3]\n"
+
+
+def test_helpers_ask_the_caller_before_they_compile():
+    script = """
+        from threading import Barrier, current_thread, main_thread
+        from gpuclust_kernels.numba_backend.compiling import kernel
+        from gpuclust_kernels.runtime import run_tasks, threads
+
+        loop, both = kernel(lambda x: x + 1), Barrier(2)
+        def work(task):
+            both.wait()
+            return current_thread() is main_thread() or loop(task)
+
+        threads.compile_check.set(lambda: 1 / 0)
+        try:
+            with gpuclust.thread_limit(2):
+                run_tasks(work, [1, 2])
+        except ZeroDivisionError:
+            print(len(loop.signatures))
+    """
+    assert run(script).stdout == "0\n"

@@ -171,8 +171,8 @@ class CentroidIndex:
 
     def search_tree(self, queries: HostArray, lower_only: bool, caps: HostArray) -> HostArray:
         """Returns how many pairs it bounded, and how many of those it measured."""
-        if self.is_low_dimensional:  # Each query is best off on its own.
-            together, per_task = 1, min(max(len(queries) // 8, 512), 4096)
+        if self.is_low_dimensional:  # Without caps, each query is best off on its own.
+            together, per_task = 32 if len(caps) else 1, min(max(len(queries) // 8, 512), 4096)
         else:  # A query may have to scan every point, which many should share.
             affordable = CELLS_PER_TASK // (self.n_indexed * self.n_features)
             together = per_task = 4 * min(max(min(len(queries) // 4, affordable) // 4, 4), 32)

@@ -40,6 +40,7 @@ from gpuclust_kernels.numba_backend.neighbours.kdtree import (
     KDTree,
     tag_of,
 )
+from gpuclust_kernels.numba_backend.neighbours.routes import FEW_FEATURES
 from gpuclust_kernels.numba_backend.neighbours.shortlists import (
     Shortlists,
     close_list,
@@ -54,9 +55,6 @@ from gpuclust_kernels.runtime import HostArray, Namespace, Value
 
 N_HEIRS = 32
 """A capped search looks further, so that about so many later queries can inherit its bound."""
-
-WIDEN_EVERY = 16
-"""Where none inherits, as between parallel slabs, only one search in so many keeps trying."""
 
 
 class TreeScratch(NamedTuple):
@@ -99,27 +97,31 @@ def search_tree(
     lower_only: bool,
     caps: HostArray,
 ) -> int:
-    walk, scanned, latest, n_without_heir = scratch.walk, 0, signed(0), 0
-    for first in range(0, len(queries), len(walk.queries)):
+    walk, scanned, first, has_no_heir = scratch.walk, 0, 0, False
+    may_inherit, latest = len(caps) > 0 and c.rows.shape[1] <= FEW_FEATURES, signed(0)
+    while first < len(queries):
         group = queries[first : first + len(walk.queries)]
-        if first and len(caps) and len(group) == 1:
+        if may_inherit:
             tag = tag_of(tree, group[0])
-            if tag == tag_of(tree, latest) and inherit_bound(c, lists, group[0], latest, caps[tag]):
-                n_without_heir = 0
+            is_kin = first > 0 and tag == tag_of(tree, latest)
+            if is_kin and inherit_bound(c, lists, group[0], latest, caps[tag]):
+                first, has_no_heir = first + 1, False
                 continue
-        latest = group[0]
+            # Where none inherits, as between parallel slabs, a run of rows shares one descent.
+            if not (is_kin and has_no_heir and group[-1] - group[0] < 2 * len(group)):
+                group = group[:1]
+        latest, has_no_heir = group[-1], len(group) == 1
         for q, position in enumerate(group):
             tag = tag_of(tree, position)
             set_query(tree, walk, q, c, position, tag, lower_only)
             set_limit(tree, walk, q, open_list(lists, position, caps, tag))
-        n_without_heir += 1
-        if len(caps) and len(group) == 1 and n_without_heir % WIDEN_EVERY == 1:
+        if may_inherit and len(group) == 1:
             heir = queries[min(first + N_HEIRS, len(queries) - 1)]
             if tag_of(tree, heir) == tag_of(tree, latest):
                 set_limit(tree, walk, signed(0), widen_for(c, lists, latest, heir))
         scan = LeafScan(c, lists, group, scratch.squares, scratch.n_measured)
         count, least = descend(scan, tree, walk, len(group))
-        scanned += count
+        scanned, first = scanned + count, first + len(group)
         for position in group:
             lists.lower_bounds[position] = max(lists.lower_bounds[position], least)
             close_list(lists, position, caps, tag_of(tree, position))

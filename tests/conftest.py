@@ -3,6 +3,7 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.runtime.threads import compile_check
 from gpuclust_kernels.selection import get_backend
 
 settings.register_profile(
@@ -14,6 +15,8 @@ settings.register_profile(
     suppress_health_check=list(HealthCheck),
 )
 settings.load_profile("seeded")
+
+compile_check.set(lambda: None)  # Or what "auto" runs would depend on the state of the cache.
 
 
 @pytest.fixture(

@@ -13,6 +13,7 @@ from gpuclust._core.arrays import (
     refuse_dask,
     require_table_shape,
 )
+from gpuclust._core.cold_calls import compiles_in
 from gpuclust._core.devices import on_callers_device
 from gpuclust._core.grouping import grouped, members_of, order_by_label
 from gpuclust._core.progress import ProgressBar, ProgressChoice

@@ -7,6 +7,7 @@ from gpuclust._measuring.metrics import (
     naming_bad_pairs,
     numpy_seconds,
     read_rows,
+    uncompiled_seconds,
 )
 from gpuclust._measuring.routing import backend_for, require_room
 from gpuclust._measuring.sources import read_source

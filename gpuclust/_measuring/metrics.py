@@ -26,6 +26,7 @@ from gpuclust._measuring import packing, underflow
 from gpuclust_kernels import Rows, prepare_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.sparse import tiler_for
+from gpuclust_kernels.array_backend.uncompiled import is_summed_by_scipy
 from gpuclust_kernels.formulas import catalogue
 from gpuclust_kernels.formulas.binary import SOKAL_MICHENER
 from gpuclust_kernels.formulas.distances import (
@@ -45,7 +46,7 @@ from gpuclust_kernels.sparse_rows import cells_in, in_one_form, prepare_sparse_r
 
 MetricChoice: TypeAlias = str | Metric | Measure | Callable[..., float]
 
-NUMPY_SECONDS_PER_CELL = 2e-9
+NUMPY_SECONDS_PER_CELL, SCIPY_SECONDS_PER_CELL = 2e-9, 3.5e-10
 """About what NumPy takes to compare one feature of two rows."""
 
 PAIRWISE_REMEDY = ', or pass missing="pairwise" to compare rows on the features that both have'
@@ -301,6 +302,13 @@ def fit_measure(metric: Metric, X: Array, params: dict[str, Any]) -> Measure:
 def numpy_seconds(n_pairs: int, n_features: int) -> float:
     """Estimate what NumPy takes for so many distances, calls included."""
     return 1e-4 + (n_pairs + 2000) * (n_features + 2) * NUMPY_SECONDS_PER_CELL
+
+
+def uncompiled_seconds(rows: Rows, n_pairs: int) -> float:
+    """The same for the backend that `auto` takes instead of compiling."""
+    if is_summed_by_scipy(rows):
+        return n_pairs * (rows.n_columns + 12) * SCIPY_SECONDS_PER_CELL
+    return numpy_seconds(n_pairs, rows.cells_per_row)
 
 
 def require_room_for(n_distances: int, dtype: np.dtype[Any], **where: Any) -> None:

@@ -1,6 +1,8 @@
 """Choose the backend for a job on all pairs of rows, or refuse the job."""
 
-from gpuclust._measuring.metrics import numpy_seconds
+import math
+
+from gpuclust._measuring.metrics import numpy_seconds, uncompiled_seconds
 from gpuclust_kernels import Backend, Matrix, Source, count_pairs
 from gpuclust_kernels.runtime import require_memory
 from gpuclust_kernels.selection import NUMBA_START_SECONDS, BackendChoice, Estimate, get_backend
@@ -17,12 +19,15 @@ def backend_for(
 ) -> Backend:
     n_pairs = count_pairs(len(source))
     seconds = len(source) * NUMPY_SECONDS_PER_MERGE + n_pairs * NUMPY_SECONDS_PER_PAIR
+    uncompiled = seconds
     if limit is not None and len(source) ** 2 * source.dtype.itemsize > limit:
         seconds += NUMBA_START_SECONDS  # NumPy would need a matrix that does not fit.
+        uncompiled = math.inf
     if isinstance(source, Matrix):
-        return get_backend(choice, source.values, seconds, workload)
+        return get_backend(choice, source.values, seconds, workload, uncompiled)
     seconds += numpy_seconds(n_pairs, source.cells_per_row)
-    return get_backend(choice, source.blocks[0], seconds, workload)
+    uncompiled += uncompiled_seconds(source, n_pairs)
+    return get_backend(choice, source.blocks[0], seconds, workload, uncompiled)
 
 
 def require_room(

@@ -140,9 +140,8 @@ class Router:
         # From here on, "auto" has no reason to stay with NumPy.
         backend = get_backend("auto", numpy_seconds=2 * NUMBA_START_SECONDS)
         require(backend.name != "numpy" or self.policy == "always", "no faster backend")
-        if self.policy == "faster":
-            # Only trying a job tells whether its kernels are cached, so stop at the first miss.
-            compile_check.set(partial(require, seconds >= stand_in.compile_seconds, UNCOMPILED))
+        may_compile = self.policy != "faster" or seconds >= stand_in.compile_seconds
+        compile_check.set(partial(require, may_compile, UNCOMPILED))
 
     def count(self, name: str, reason: str | None, seconds: float) -> None:
         totals = self.totals.setdefault((name, reason), [0, 0.0])

@@ -9,9 +9,15 @@ from typing import NoReturn
 
 from gpuclust._core import printable
 from gpuclust._core.options import for_the_shell
-from gpuclust.cli import cluster, info, predict, verify
+from gpuclust.cli import cluster, info, predict, verify, warmup
 
-COMMANDS = {"cluster": cluster, "predict": predict, "verify": verify, "info": info}
+COMMANDS = {
+    "cluster": cluster,
+    "predict": predict,
+    "verify": verify,
+    "info": info,
+    "warmup": warmup,
+}
 EXIT_ERROR = 2
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141

@@ -8,7 +8,14 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._core import ProgressBar, ProgressChoice, as_count, as_length, on_callers_device
+from gpuclust._core import (
+    ProgressBar,
+    ProgressChoice,
+    as_count,
+    as_length,
+    compiles_in,
+    on_callers_device,
+)
 from gpuclust._core.arrays import as_array, as_sample_weight, checked_numbers
 from gpuclust._core.hints import MatrixLike
 from gpuclust._core.reprs import short_repr
@@ -52,6 +59,7 @@ class CoreClusters:
 
 
 @on_callers_device
+@compiles_in(seconds=6)
 def dbscan(
     X: MatrixLike,
     eps: float,

@@ -9,7 +9,14 @@ from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 
-from gpuclust._core import ProgressBar, ProgressChoice, counted, members_of, on_callers_device
+from gpuclust._core import (
+    ProgressBar,
+    ProgressChoice,
+    compiles_in,
+    counted,
+    members_of,
+    on_callers_device,
+)
 from gpuclust._core.arguments import as_count, as_length, as_memory_limit, read_switch
 from gpuclust._core.hints import MatrixLike
 from gpuclust._core.reprs import short_repr
@@ -151,6 +158,7 @@ class Selecting(NamedTuple):
 
 
 @on_callers_device
+@compiles_in(seconds=12)
 def hdbscan(
     X: MatrixLike,
     min_cluster_size: int = 5,

@@ -11,7 +11,7 @@ import numpy as np
 from array_api_compat import device, is_torch_array
 from numpy.typing import ArrayLike
 
-from gpuclust._core import ProgressBar, counted, listed, on_callers_device, printable
+from gpuclust._core import ProgressBar, compiles_in, counted, listed, on_callers_device, printable
 from gpuclust._core.arrays import as_array, is_dask, like_input, off_gpu
 from gpuclust._core.hints import Floats, ForeignArray, MatrixLike, SupportsDask
 from gpuclust._measuring import matrices
@@ -26,6 +26,7 @@ from gpuclust._measuring.metrics import (
     read_rows,
     read_tables,
     require_room_for,
+    uncompiled_seconds,
 )
 from gpuclust._stored.marking import stored
 from gpuclust.distance._few_to_many import few_to_many
@@ -61,6 +62,7 @@ def pdist(
     **params: Any,
 ) -> Floats: ...
 @on_callers_device
+@compiles_in(seconds=2)
 def pdist(
     X: MatrixLike | ForeignArray,
     metric: MetricChoice = "euclidean",
@@ -140,6 +142,7 @@ def cdist(
     **params: Any,
 ) -> Floats: ...
 @on_callers_device
+@compiles_in(seconds=2)
 def cdist(
     XA: MatrixLike | ForeignArray,
     XB: MatrixLike | ForeignArray,
@@ -302,7 +305,7 @@ def _deliver(row_sets: list[Rows], out: Array | None, given: Any, backend: Backe
     size, dtype = math.prod(shape), first.dtype
     seconds = numpy_seconds(size, first.cells_per_row)
     work = partial(workloads.measuring, first, size, size * dtype.itemsize)
-    engine = get_backend(backend, first.blocks[0], seconds, work)
+    engine = get_backend(backend, first.blocks[0], seconds, work, uncompiled_seconds(first, size))
     compute: Callable[..., None] = engine.pdist if is_condensed else engine.cdist
 
     def fill(result: Array) -> None:

@@ -8,7 +8,13 @@ from typing import Any, Literal
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._core import as_memory_limit, as_sample_weight, described, on_callers_device
+from gpuclust._core import (
+    as_memory_limit,
+    as_sample_weight,
+    compiles_in,
+    described,
+    on_callers_device,
+)
 from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._measuring import backend_for, read_source
@@ -31,6 +37,7 @@ LinkageName = Literal[
 
 
 @on_callers_device
+@compiles_in(seconds=10)
 def linkage(
     y: MatrixLike,
     method: str | Linkage = "single",

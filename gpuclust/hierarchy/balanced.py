@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._core import ProgressBar, ProgressChoice, as_length, as_memory_limit
+from gpuclust._core import ProgressBar, ProgressChoice, as_length, as_memory_limit, compiles_in
 from gpuclust._core.devices import on_callers_device
 from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import MetricChoice, backend_for, naming_bad_pairs, read_source
@@ -19,6 +19,7 @@ from gpuclust_kernels.runtime import HostArray
 
 
 @on_callers_device
+@compiles_in(seconds=10)
 def genie(
     X: MatrixLike,
     gini_threshold: float = 0.3,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._core import as_count, as_length, as_memory_limit, on_callers_device
+from gpuclust._core import as_count, as_length, as_memory_limit, compiles_in, on_callers_device
 from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._core.reprs import short_repr
@@ -102,6 +102,7 @@ class SpanningTree:
 
 
 @on_callers_device
+@compiles_in(seconds=10)
 def spanning_tree(
     y: MatrixLike,
     metric: MetricChoice | None = None,

@@ -6,7 +6,14 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._core import ProgressBar, ProgressChoice, counted, like_input, on_callers_device
+from gpuclust._core import (
+    ProgressBar,
+    ProgressChoice,
+    compiles_in,
+    counted,
+    like_input,
+    on_callers_device,
+)
 from gpuclust._core.arguments import as_count, read_switch
 from gpuclust._core.hints import MatrixLike
 from gpuclust._measuring import MetricChoice
@@ -19,6 +26,7 @@ BYTES_PER_NEIGHBOUR = 64
 
 
 @on_callers_device
+@compiles_in(seconds=8)
 def knn(
     X: MatrixLike,
     k: int,
@@ -71,6 +79,7 @@ def knn(
 
 
 @on_callers_device
+@compiles_in(seconds=8)
 def knn_graph(
     X: MatrixLike,
     k: int,

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._core import as_length, as_memory_limit, on_callers_device
+from gpuclust._core import as_length, as_memory_limit, compiles_in, on_callers_device
 from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._measuring import MetricChoice
@@ -23,6 +23,7 @@ ROWS_TO_SAMPLE = 1024
 
 
 @on_callers_device
+@compiles_in(seconds=5)
 def pairs_within(
     X: MatrixLike,
     threshold: float,

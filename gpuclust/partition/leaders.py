@@ -16,7 +16,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._core import ProgressBar, ProgressChoice, on_callers_device
+from gpuclust._core import ProgressBar, ProgressChoice, compiles_in, on_callers_device
 from gpuclust._core.arguments import as_count, read_generator, read_switch
 from gpuclust._core.arrays import as_floats, as_sample_weight, is_dask, like_input
 from gpuclust._core.hints import MatrixLike
@@ -49,6 +49,9 @@ from gpuclust_kernels.runtime import (
 
 SAME_OPTIMUM = 1e-6
 """Starts whose criteria differ by less than this share count as having reached the same one."""
+
+UNCOMPILED_SPEEDUP = 4
+"""How much faster than on NumPy k-means runs with SciPy's distances."""
 
 
 @stored
@@ -113,6 +116,7 @@ class LeaderPartition:
 
 
 @on_callers_device
+@compiles_in(seconds=10)
 def kleaders(
     X: MatrixLike,
     n_clusters: int,
@@ -250,7 +254,9 @@ def kleaders(
     pairs = n * (k + 8) if rule else n * max(k, n // 8)
     n_passes = n_init * (60 if effort.refine else 20)
     work = partial(workloads.means, table, k, n_passes) if rule and rule.mass else None
-    engine = get_backend(backend, table, n_passes * numpy_seconds(pairs, stored_width), work)
+    seconds = n_passes * numpy_seconds(pairs, stored_width)
+    uncompiled = seconds / UNCOMPILED_SPEEDUP if work and not is_sparse(table) else seconds
+    engine = get_backend(backend, table, seconds, work, uncompiled)
 
     with ProgressBar(progress, "k-leaders") as report:
         steps = Steps(report, n_init)

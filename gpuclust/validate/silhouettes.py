@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike
 
-from gpuclust._core import as_count, like_input, on_callers_device, order_by_label
+from gpuclust._core import as_count, compiles_in, like_input, on_callers_device, order_by_label
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._frames.labels import Grouping, as_grouping, label_array, require_several_clusters
 from gpuclust._measuring import LeafDistances, backend_for, is_function, read_source
@@ -30,6 +30,7 @@ FEWEST_COLUMNS_TO_MIRROR, MOST_SUMS_TO_MIRROR = 256, 1 << 24
 
 
 @on_callers_device
+@compiles_in(seconds=3)
 def silhouette_samples(
     X: ArrayLike,
     labels: ArrayLike,
@@ -63,6 +64,7 @@ def silhouette_samples(
 
 
 @on_callers_device
+@compiles_in(seconds=3)
 def silhouette(
     X: ArrayLike,
     labels: ArrayLike,

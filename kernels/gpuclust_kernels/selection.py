@@ -5,17 +5,23 @@ import os
 import threading
 import warnings
 from collections.abc import Callable
+from contextlib import suppress
+from contextvars import copy_context
 from functools import cache
 from importlib.util import find_spec
+from time import perf_counter
 from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 from array_api_compat import device
 
 from gpuclust_kernels.array_backend.backend import ArrayBackend
+from gpuclust_kernels.array_backend.uncompiled import UncompiledBackend
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Result, errors, is_sparse, namespace_of, on_gpu, thread_count
+from gpuclust_kernels.runtime.renting import NotWorthCompiling, Rental, current_rental
 from gpuclust_kernels.runtime.signals import signals_held
+from gpuclust_kernels.runtime.threads import compile_check
 from gpuclust_kernels.workloads import BEST_CARD, Card, Workload
 
 if TYPE_CHECKING:
@@ -27,6 +33,9 @@ BackendChoice = Literal["auto", "numpy", "numba", "cupy"] | str | Backend
 
 NUMBA_START_SECONDS = 1.0
 """About what it takes to import numba and load cached kernels."""
+
+SCIPY_START_SECONDS = 0.5
+"""A job that would take NumPy longer repays importing SciPy's distances."""
 
 GPU_START_SECONDS = 3.0
 """About what it takes to import CuPy, start a device and load cached kernels."""
@@ -64,10 +73,12 @@ def get_backend(
     data: Any = None,
     numpy_seconds: float = 0,
     workload: Estimate | None = None,
+    uncompiled_seconds: float | None = None,
 ) -> Backend:
     """Open a backend for a job on `data` that would take NumPy about so many seconds.
 
     Without a `workload`, nothing shows that a GPU would be faster, so host data stays on the CPU.
+    `uncompiled_seconds` are those of `UncompiledBackend`, if they differ from NumPy's.
     """
     if is_sparse(data):
         return backend_for_sparse(choice, numpy_seconds)
@@ -80,6 +91,10 @@ def get_backend(
         choice = automatic_choice(data, numpy_seconds, workload)
         if choice == "cupy":
             return open_cupy_on_trust(data)
+        if choice == "numba":
+            return open_on_cpu(numpy_seconds if uncompiled_seconds is None else uncompiled_seconds)
+        if numpy_seconds > SCIPY_START_SECONDS and current_rental.get() and not on_gpu(data):
+            return UncompiledBackend()
     if choice == "numpy":
         if data is None or on_gpu(data):
             return ArrayBackend()
@@ -95,7 +110,8 @@ def backend_for_sparse(choice: BackendChoice, numpy_seconds: float) -> Backend:
     if getattr(choice, "name", choice) == "cupy":
         raise TypeError('The cupy backend takes no sparse X. Pass backend="numba", or X.toarray().')
     if choice == "auto" and (os.environ.get("GPUCLUST_BACKEND") or "auto") in ("auto", "cupy"):
-        choice = choice_on_cpu(numpy_seconds)
+        is_small = choice_on_cpu(numpy_seconds) == "numpy"
+        return ArrayBackend() if is_small else open_on_cpu(numpy_seconds)
     backend = get_backend(choice)
     return backend if backend.xp is np else ArrayBackend()
 
@@ -110,7 +126,42 @@ def choice_on_cpu(numpy_seconds: float) -> str:
     global numpy_seconds_spent
     # Small jobs add up: numba starts once NumPy has used the time that starting it takes.
     numpy_seconds_spent += numpy_seconds
-    return "numba" if numpy_seconds_spent > NUMBA_START_SECONDS and has_numba() else "numpy"
+    return "numba" if numpy_seconds_spent > NUMBA_START_SECONDS else "numpy"
+
+
+def open_on_cpu(uncompiled_seconds: float) -> Backend:
+    """For a job that would repay starting numba, though perhaps not compiling."""
+    rental, has_started = current_rental.get(), bool(numba_class.cache_info().currsize)
+    spares = rental is not None and rental.goes_without_numba(uncompiled_seconds, has_started)
+    return open_numba() if not spares and has_numba() else UncompiledBackend()
+
+
+def compiling_if_it_pays(call: Callable[[], Result], name: str, price: float) -> Result:
+    """Start again without numba if `auto` meets an uncached loop, and `Rental` says to."""
+    global numpy_seconds_spent
+    if current_rental.get() or compile_check.get(None):  # The caller has the say.
+        return call()
+    rental, start, spent = Rental(name, price), perf_counter(), numpy_seconds_spent
+
+    def attempt() -> Result:
+        rental.seconds = 0.0
+        current_rental.set(rental)
+        return call()
+
+    try:
+        with suppress(NotWorthCompiling):
+            return copy_context().run(attempt)
+        rental.has_given_up = True
+        return copy_context().run(attempt)
+    except MemoryError:  # Compiled loops need less.
+        if rental.has_bought or not rental.has_given_up:
+            raise
+        rental.has_bought = True
+    finally:
+        if rental.has_given_up and not rental.has_bought:
+            rental.record(rental.paid() + perf_counter() - start)
+            numpy_seconds_spent = spent  # Or the next small job would compile its own loops.
+    return copy_context().run(attempt)
 
 
 def moves_to_gpu(numpy_seconds: float, workload: Estimate | None) -> bool:

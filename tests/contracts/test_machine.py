@@ -4,6 +4,7 @@ import math
 import signal
 import sys
 import threading
+from unittest.mock import Mock
 
 import pytest
 from numba.core.event import RecordingListener, install_listener
@@ -155,7 +156,7 @@ def cached(tmp_path, monkeypatch):
         loop = kernel(doubled)
         return loop(x), bool(loop.stats.cache_hits)
 
-    monkeypatch.setattr("numba.config.CACHE_DIR", str(tmp_path))
+    monkeypatch.setenv("NUMBA_CACHE_DIR", str(tmp_path))
     return call
 
 
@@ -181,8 +182,14 @@ def test_the_cache_gives_no_code_of_another_type_or_source(cached, tmp_path, mon
     assert cached(2) == (4, False)
 
 
+def test_a_cache_that_cannot_be_written_is_still_read(cached, tmp_path, monkeypatch):
+    cached(2)
+    monkeypatch.setattr("pathlib.Path.write_bytes", Mock(side_effect=PermissionError))
+    assert [cached(2), cached(0.25), cached(0.25)] == [(4, True), (0.5, False), (0.5, False)]
+
+
 def test_loops_compile_uncached_if_numba_renames_its_cache(cached, monkeypatch):
-    monkeypatch.delattr("numba.core.caching.FunctionCache")
+    monkeypatch.delattr("numba.core.caching.NullCache")
     monkeypatch.delitem(sys.modules, caching.__name__)
     assert [cached(2), cached(2)] == [(4, False), (4, False)]
 

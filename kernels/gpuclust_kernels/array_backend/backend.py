@@ -15,6 +15,7 @@ from gpuclust_kernels.array_backend.leaders import medoids, sums
 from gpuclust_kernels.array_backend.leaders.assignment import PlainAssignment, find_second_nearest
 from gpuclust_kernels.array_backend.leaders.seeding import PlainSeeding
 from gpuclust_kernels.array_backend.sparse import tiler_for
+from gpuclust_kernels.array_backend.tiles import Tiler
 from gpuclust_kernels.formulas.metric import Measure
 from gpuclust_kernels.formulas.reachability import reaching
 from gpuclust_kernels.hierarchy import schedules
@@ -97,14 +98,17 @@ class ArrayBackend(Backend):
 
     # Distances
 
+    def tiler(self, targets: Rows, queries: Rows | None = None) -> Tiler:
+        return tiler_for(targets, queries)
+
     def cdist(self, a: Rows, b: Rows, out: Array, progress: Progress = no_progress) -> None:
-        tiler = tiler_for(b, a)
+        tiler = self.tiler(b, a)
         for band in tiler.bands(len(a)):
             out[band, :] = tiler.distances(a.take(band))
             progress(band.stop, len(a))
 
     def pdist(self, rows: Rows, out: Array, progress: Progress = no_progress) -> None:
-        n, tiler = len(rows), tiler_for(rows)
+        n, tiler = len(rows), self.tiler(rows)
         starts = condensed_starts(n).tolist()
         for band in tiler.bands(n - 1):
             distances = tiler.later_distances(band, rows)
@@ -116,7 +120,7 @@ class ArrayBackend(Backend):
         if self.xp is np and isinstance(source, Matrix):
             matrices.unfold(source, matrix)
         else:
-            matrices.fill_upper_triangle(source, matrix)
+            matrices.fill_upper_triangle(source, matrix, self.tiler)
             mirror_upper_triangle(matrix)
 
     def fill_condensed(self, matrix: Array, out: Array) -> None:
@@ -127,7 +131,7 @@ class ArrayBackend(Backend):
     # Neighbours
 
     def nearest(self, queries: Rows, targets: Rows) -> tuple[Array, Array]:
-        tiler = tiler_for(targets, queries)
+        tiler = self.tiler(targets, queries)
         in_cache = spans(len(queries), self.cells_per_band // len(targets))
         bands = tiler.bands(len(queries)) if queries.is_sparse else in_cache
         found = (searches.closest(tiler.distances(queries.take(band))) for band in bands)
@@ -230,7 +234,10 @@ class ArrayBackend(Backend):
             return nn_chain.agglomerate(self, singles, job, job.memory_limit or self.matrix_bytes)
         else:
             clusters = MatrixClusters(self, source, job)
-        early, alive = Merges.empty(0), np.arange(len(source))
+        return self.merge_all(clusters, job)
+
+    def merge_all(self, clusters: Clusters, job: Job) -> Merges:
+        early, alive = Merges.empty(0), np.arange(len(clusters.ids))
         with np.errstate(all="ignore"):  # Absorbed clusters' entries are updated but never read.
             if job.linkage.reducible:
                 early, alive = schedules.merge_in_rounds(clusters, job.progress)

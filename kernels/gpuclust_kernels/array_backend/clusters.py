@@ -14,6 +14,8 @@ from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Array, HostArray, on_gpu, spans
 from gpuclust_kernels.sources import Rows, Source
 
+ROWS_TO_MIRROR = 256
+
 
 def put(backend: Backend, array: Array, indices: HostArray, values: Array, axis: int = 0) -> None:
     """Scatter along an axis, which the standard can only do an index at a time."""
@@ -55,10 +57,11 @@ class MatrixClusters:
 
     def merge(self, pairs: Merges) -> None:
         a, b = self.held.searchsorted(pairs.lower), self.held.searchsorted(pairs.higher)
+        held = Merges(a, b, pairs.heights)
         for span in spans(len(a), self.backend.cells_per_band // len(self.held)):
-            part = Merges(a[span], b[span], pairs.heights[span])
-            merge_rows(self.backend, self.matrix, self.linkage, part, self.sizes)
-            self.sizes[part.higher] += self.sizes[part.lower]
+            merge_rows(self.backend, self.matrix, self.linkage, held, self.sizes, span)
+        mirror_rows(self.backend, self.matrix, b)
+        self.sizes[b] += self.sizes[a]
         self.is_alive[a] = False
         if 2 * np.count_nonzero(self.is_alive) < len(self.held):
             self.shrink()
@@ -80,27 +83,44 @@ class MatrixClusters:
 
 
 def merge_rows(
-    backend: Backend, matrix: Array, linkage: Linkage, pairs: Merges, sizes: HostArray
+    backend: Backend, matrix: Array, linkage: Linkage, pairs: Merges, sizes: HostArray, span: slice
 ) -> None:
-    """Write each merged cluster's heights over the row and the column of `pairs.higher`."""
+    """Write the heights of a span of merged clusters over the rows of `pairs.higher`.
+
+    The spans of a round come in order, and `sizes` are those from before it.
+    """
     xp = backend.xp
     a, b = backend.asarray(pairs.lower), backend.asarray(pairs.higher)
     between, size_a, size_b, size_other = (
         backend.asarray(values)
         for values in (pairs.heights, sizes[pairs.lower], sizes[pairs.higher], sizes)
     )
-    to_a, to_b = (xp.astype(backend.take_rows(matrix, x), xp.float64, copy=False) for x in (a, b))
-    pair = between[:, None], size_a[:, None], size_b[:, None]
+    to_a, to_b = (
+        xp.astype(backend.take_rows(matrix, side[span]), xp.float64, copy=False) for side in (a, b)
+    )
+    pair = between[span, None], size_a[span, None], size_b[span, None]
     rows = linkage.merged_height(xp, Merge(to_a, to_b, *pair, size_other))
     if len(pairs.lower) > 1:  # Between two merged clusters, the earlier pair merges first.
-        to_a, to_b = xp.take(rows, a, axis=1), xp.take(rows, b, axis=1)
-        merged_size = (size_a + size_b)[:, None]
-        both = linkage.merged_height(xp, Merge(to_a, to_b, between, size_a, size_b, merged_size))
-        order = backend.asarray(np.arange(len(pairs.lower)))
-        put(backend, rows, pairs.higher, xp.where(order[:, None] < order, both, both.T), axis=1)
-    rows = xp.astype(rows, matrix.dtype, copy=False)
-    put(backend, matrix, pairs.higher, rows)
-    put(backend, matrix, pairs.higher, rows.T, axis=1)
+        later = slice(span.start, len(pairs.lower))
+        to_a, to_b = xp.take(rows, a[later], axis=1), xp.take(rows, b[later], axis=1)
+        others = between[later], size_a[later], size_b[later]
+        both = linkage.merged_height(xp, Merge(to_a, to_b, *others, pair[1] + pair[2]))
+        put(backend, rows, pairs.higher[later], both, axis=1)
+    put(backend, matrix, pairs.higher[span], xp.astype(rows, matrix.dtype, copy=False))
+
+
+def mirror_rows(backend: Backend, matrix: Array, merged: HostArray) -> None:
+    """Copy rows over their columns, in cache-sized blocks. Where two cross, the earlier counts."""
+    xp, n = backend.xp, matrix.shape[0]
+    for span in spans(len(merged), ROWS_TO_MIRROR):
+        some = merged[span]
+        rows, order = backend.take_rows(matrix, backend.asarray(some)), np.arange(len(some))
+        if len(some) > 1:
+            crossings = xp.take(rows, backend.asarray(some), axis=1)
+            is_earlier = backend.asarray(order[:, None] < order)
+            put(backend, rows, some, xp.where(is_earlier, crossings, crossings.T), axis=1)
+        for band in spans(n, backend.cells_per_band // len(some)):
+            put(backend, matrix[band, :], some, rows[:, band].T, axis=1)
 
 
 class CentroidClusters:
@@ -121,24 +141,27 @@ class CentroidClusters:
         self.mobilities = backend.asarray(linkages.mobility(np, self.form.inertial, job.sizes))
 
     def nearest(self, queries: HostArray, eligible: Eligible) -> Neighbours:
+        return search(self.backend, self.heights, queries, eligible)
+
+    def heights(self, which: HostArray, targets: HostArray | None = None) -> Array:
+        """From some clusters to others, or to all."""
         backend, xp = self.backend, self.backend.xp
 
-        def heights(which: HostArray) -> Array:
-            row, offset, mobility, spread = (
-                xp.take(values, backend.asarray(which), axis=0)[:, None, ...]
-                for values in (self.rows, self.offsets, self.mobilities, self.spreads)
-            )
-            squares = backend.empty((len(which), len(self.ids)), np.dtype(np.float64))
-            for span in spans(len(self.ids), PAIRS_PER_TILE // (len(which) * self.rows.shape[1])):
-                targets = self.rows[span, :], self.offsets[span, :]
-                difference = linkages.centroid_difference(xp, row, offset, *targets)
-                squares[:, span] = xp.sum(self.column_weights * difference * difference, axis=2)
-            values = linkages.centroid_distance(
-                xp, squares, mobility, self.mobilities, spread, self.spreads
-            )
-            return xp.sqrt(values) if self.squared else values
+        def taken(indices: HostArray | None) -> list[Array]:
+            held = [self.rows, self.offsets, self.mobilities, self.spreads]
+            if indices is None:
+                return held
+            return [backend.take_rows(values, backend.asarray(indices)) for values in held]
 
-        return search(backend, heights, queries, eligible)
+        row, offset, mobility, spread = (values[:, None, ...] for values in taken(which))
+        rows, offsets, mobilities, spreads = taken(targets)
+        squares = backend.empty((len(which), rows.shape[0]), np.dtype(np.float64))
+        for span in spans(rows.shape[0], PAIRS_PER_TILE // (len(which) * rows.shape[1])):
+            others = rows[span, :], offsets[span, :]
+            difference = linkages.centroid_difference(xp, row, offset, *others)
+            squares[:, span] = xp.sum(self.column_weights * difference * difference, axis=2)
+        values = linkages.centroid_distance(xp, squares, mobility, mobilities, spread, spreads)
+        return xp.sqrt(values) if self.squared else values
 
     def merge(self, pairs: Merges) -> None:
         backend, xp = self.backend, self.backend.xp

@@ -1,13 +1,14 @@
 """Square matrices of all distances."""
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
 
-from gpuclust_kernels.array_backend.sparse import tiler_for
+from gpuclust_kernels.array_backend.tiles import Tiler
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Array, HostArray, require_memory, run_tasks, spans
-from gpuclust_kernels.sources import Matrix, Source
+from gpuclust_kernels.sources import Matrix, Rows, Source
 
 ROWS_TO_UNFOLD = 256
 
@@ -27,7 +28,7 @@ def square(backend: Backend, source: Source, memory_limit: int | None) -> Array:
     return matrix
 
 
-def fill_upper_triangle(source: Source, matrix: Array) -> None:
+def fill_upper_triangle(source: Source, matrix: Array, tiler_for: Callable[[Rows], Tiler]) -> None:
     n = len(source)
     if isinstance(source, Matrix):
         for row, start in enumerate(source.starts[:-1].tolist()):

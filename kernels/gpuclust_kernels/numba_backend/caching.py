@@ -1,20 +1,23 @@
 """Keep compiled loops on disk. Whatever goes wrong here costs only a compile.
 
-numba's own cache looks at no source but the loop's own file, and trusts whatever it reads. Here a
-loop has a file for each signature, with no index that could point at another's machine code.
+numba's own cache looks at no source but the loop's own file, trusts whatever it reads, and ignores
+a folder that it cannot write. Here a loop has a file for each signature, with no index that could
+point at another's machine code.
 """
 
 import hashlib
-import os
 import pickle
+import sys
 from contextlib import suppress
 from functools import cache
-from pathlib import Path
 from typing import Any
 
 import numba
-from numba.core.caching import FunctionCache
+from numba.core.caching import NullCache
+from numba.core.compiler import CompileResult
 from numba.core.serialize import dumps
+
+from gpuclust_kernels.runtime import cache_folders
 
 SEAL_BYTES = 32
 
@@ -23,7 +26,7 @@ SEAL_BYTES = 32
 def source_digest() -> bytes:
     """Identify the compiler, and all the source that a loop can inline."""
     digest = hashlib.sha256(numba.__version__.encode())
-    for path in sorted(Path(__file__).parents[1].rglob("*.py")):
+    for path in sorted(cache_folders.PACKAGE.rglob("*.py")):
         if path.parent.name != "cuda_backend":
             digest.update(path.read_bytes())
     return digest.digest()
@@ -34,41 +37,31 @@ def seal(content: bytes) -> bytes:
     return hashlib.sha256(source_digest() + content).digest()
 
 
-def write_sealed(path: Path, content: bytes) -> None:
-    draft = path.with_suffix(f".{os.urandom(6).hex()}")
-    try:
-        draft.write_bytes(seal(content) + content)
-        draft.replace(path)
-    finally:
-        draft.unlink(missing_ok=True)
+class SourceCache(NullCache):
+    """numba turns machine code into bytes and back."""
 
+    def __init__(self, function: Any) -> None:
+        self.name = function.__name__
+        self.origin = function.__module__, function.__qualname__, sys.implementation.cache_tag
 
-def read_sealed(path: Path) -> bytes | None:
-    stored = path.read_bytes()
-    content = stored[SEAL_BYTES:]
-    return content if stored[:SEAL_BYTES] == seal(content) else None
-
-
-class SourceCache(FunctionCache):
-    """numba chooses the folder, and turns machine code into bytes and back."""
-
-    def path_for(self, signature: Any, codegen: Any) -> Path:
-        key = signature, codegen.magic_tuple(), bool(numba.config.BOUNDSCHECK)
+    def file_for(self, signature: Any, codegen: Any) -> str:
+        key = self.origin, signature, codegen.magic_tuple(), bool(numba.config.BOUNDSCHECK)
         variant = hashlib.sha256(repr(key).encode()).hexdigest()[:16]
-        return Path(self.cache_path, f"{self._impl.filename_base}.{variant}.nbc")
+        return f"{self.name}.{variant}{cache_folders.LOOP_SUFFIX}"
 
     def load_overload(self, signature: Any, context: Any) -> Any:
         context.refresh()
-        with suppress(Exception):
-            if content := read_sealed(self.path_for(signature, context.codegen())):
-                compiled_for, code = pickle.loads(content)
-                if compiled_for == signature:  # Unlike types may print alike.
-                    return self._impl.rebuild(context, code)
+        for stored in cache_folders.versions_of(self.file_for(signature, context.codegen())):
+            with suppress(Exception):
+                if stored[:SEAL_BYTES] == seal(stored[SEAL_BYTES:]):
+                    compiled_for, code = pickle.loads(stored[SEAL_BYTES:])
+                    if compiled_for == signature:  # Unlike types may print alike.
+                        return CompileResult._rebuild(context, *code)
         return None
 
     def save_overload(self, signature: Any, compiled: Any) -> None:
         with suppress(Exception):
-            if self._impl.check_cachable(compiled):
-                self._impl.locator.ensure_cache_path()
-                content = dumps((signature, self._impl.reduce(compiled)))
-                write_sealed(self.path_for(signature, compiled.codegen), content)
+            if not compiled.library.has_dynamic_globals:  # Addresses hold only in this process.
+                content = dumps((signature, compiled._reduce()))
+                file = self.file_for(signature, compiled.codegen)
+                cache_folders.store(file, seal(content) + content)

@@ -36,7 +36,9 @@ def sweep_for(programs: MetricPrograms, n_parameters: int) -> Any:
         def emit(context: Any, builder: Any, signature: Any, args: Any) -> Any:
             emitter = Emitter(builder, context.get_value_type(Lanes(table.dtype)))
             pointers = (cgutils.unpack_tuple(builder, each) for each in args[2:4])
-            distances = Sweep(emitter, programs, n_parameters, args[0], *pointers).over(args[1])
+            distances = PanelSweep(emitter, programs, n_parameters, args[0], *pointers).over(
+                args[1]
+            )
             return write_rows(emitter, distances, len(panels), *args[4:])
 
         return types.boolean(table, ends, rows, panels, out, types.int64, types.int64), emit
@@ -76,7 +78,7 @@ def write_rows(
     return builder.load(is_finite)
 
 
-class Sweep:
+class PanelSweep:
     """The distances from each row to each panel, with those of one row together."""
 
     def __init__(

@@ -24,6 +24,14 @@ def install(when: Policy = "faster") -> None:
         "faster" takes a job if that should save time, starting and compiling included. "large"
         leaves those two out of account, so a job goes the same way in every run. "always" takes
         small jobs too.
+
+    Examples
+    --------
+    >>> from scipy.cluster.hierarchy import linkage
+    >>> from gpuclust import accel
+    >>> accel.install()
+    >>> Z = linkage([[0], [1], [10]], "ward")
+    >>> accel.uninstall()
     """
     require_choice(when, "when", POLICIES)
     _router.restart(when)
@@ -32,12 +40,35 @@ def install(when: Policy = "faster") -> None:
 
 
 def uninstall() -> None:
-    """Give every function its own code back. Fitted estimators and the `report` stay."""
+    """Give every function its own code back. Fitted estimators and the `report` stay.
+
+    Examples
+    --------
+    >>> from gpuclust import accel
+    >>> accel.install()
+    >>> accel.uninstall()
+    """
     _diversions.undo()
 
 
 def report() -> CallReport:
-    """Which calls gpuclust has taken since `install`, and why it left the others."""
+    """Which calls gpuclust has taken since `install`, and why it left the others.
+
+    Returns
+    -------
+    CallReport
+        A tuple of `Calls`, which prints as a table.
+
+    Examples
+    --------
+    >>> from scipy.spatial.distance import pdist
+    >>> from gpuclust import accel
+    >>> accel.install()
+    >>> distances = pdist([[0.0], [1.0]])
+    >>> accel.uninstall()
+    >>> [calls.n_calls for calls in accel.report()]
+    [1]
+    """
     return _router.report()
 
 

@@ -108,7 +108,7 @@ def linkage(
     return link_rows(claim, y, method, metric, per_pair)
 
 
-def link_rows(claim: Claim, X: HostArray, method: str, metric: Any, per_pair: float) -> HostArray:
+def link_rows(claim: Claim, X: HostArray, method: Any, metric: Any, per_pair: float) -> HostArray:
     require_known(metric, {})
     require(metric == "euclidean" or method not in EUCLIDEAN_METHODS, METRIC)
     seconds = count_pairs(len(X)) * (per_pair + pair_seconds(X, metric, {}))

@@ -152,7 +152,7 @@ def single_linkage(claim: Claim, X: HostArray, metric: Any) -> HostArray:
 
 
 def linkage_on_graph(
-    claim: Claim, X: HostArray, graph: Any, n_clusters: int | None, method: str, metric: Any
+    claim: Claim, X: HostArray, graph: Any, n_clusters: int | None, method: Any, metric: Any
 ) -> tuple[HostArray, HostArray]:
     """The merges down to so many clusters, and the parent of each node that they make."""
     n, n_left = len(X), n_clusters or 1

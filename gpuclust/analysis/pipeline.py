@@ -106,8 +106,26 @@ def analyze(
         Build the tree on a random sample of so many rows, and then assign the others.
     random_state : int, default 0
         The seed of all samples.
-    backend, progress
-        As for `linkage`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+
+    Returns
+    -------
+    Analysis
+        The `labels`, whether the data `has_structure`, a `profile` of the clusters, and every
+        choice with its reason. Print it for a summary. `to_html` writes the report, and `predict`
+        labels new rows.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> import gpuclust
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> analysis = gpuclust.analyze(X, max_clusters=4)
+    >>> analysis.n_clusters, analysis.has_structure
+    (2, True)
     """
     arguments = dict(locals())
     del arguments["table"], arguments["progress"]

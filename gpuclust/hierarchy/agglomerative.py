@@ -40,7 +40,7 @@ LinkageName = Literal[
 @compiles_in(seconds=10)
 def linkage(
     y: MatrixLike,
-    method: str | Linkage = "single",
+    method: LinkageName | Linkage = "single",
     metric: MetricChoice | None = None,
     optimal_ordering: bool = False,
     *,

@@ -4,6 +4,8 @@ The palette grows by the sequential search of Glasbey and others (2007). Unlike 
 from colour-blind-safe colours, and measures in Oklab (Ottosson 2020) among colours that suit white.
 """
 
+from __future__ import annotations
+
 from functools import cache
 from typing import Any
 
@@ -29,6 +31,22 @@ def cluster_colors(labels: ArrayLike) -> dict[object, str]:
 
     Whole numbers below 64 keep their colours whichever others are present, and -1 is grey.
     Other labels take the colours in sorted order. After 64 clusters, colours repeat.
+
+    Parameters
+    ----------
+    labels : array_like
+        Each row's cluster, or just the distinct labels.
+
+    Returns
+    -------
+    dict
+        A colour for each label, as matplotlib reads it.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> list(plot.cluster_colors([2, 0, 2, -1]))
+    [-1, 0, 2]
     """
     names = as_grouping(labels).names
     return dict(zip(names.tolist(), colors_of(names), strict=True))

@@ -31,6 +31,18 @@ def condensed_tree(result: Any, *, max_branches: int = 200, ax: Axes | None = No
         Only so many are drawn, the largest first.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import hdbscan, plot
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> ax = plot.condensed_tree(hdbscan(X))
     """
     from matplotlib.ticker import LogLocator
 

@@ -47,6 +47,17 @@ def profile(profile: Profile, *, max_traits: int = 30, ax: Axes | None = None) -
         Of more traits than this, those that best tell the clusters apart are shown.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> from gpuclust import plot, validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> ax = plot.profile(validate.profile(X, labels))
     """
     if not isinstance(profile, Profile):
         kind = type(profile).__name__
@@ -111,6 +122,17 @@ def clustered_heatmap(
         More rows than this are averaged into so many bins of neighbours in the tree.
     ax : matplotlib.axes.Axes, optional
         The room to divide among the parts. By default a new pyplot figure.
+
+    Returns
+    -------
+    HeatmapAxes
+        The axes `cells`, `row_tree`, `column_tree` and `colorbar`.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> parts = plot.clustered_heatmap([[0, 1, 5], [1, 0, 6], [7, 8, 0]])
+    >>> label = parts.cells.set_xlabel("gene")
     """
     has_trees = row_tree is not None and column_tree is not None
     table = to_host(

@@ -12,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import as_observations, members_of, off_gpu, on_callers_device
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.labels import Grouping, as_grouping
 from gpuclust._measuring import MetricChoice, naming_bad_pairs, numpy_seconds, read_source
 from gpuclust._stored.marking import stored
@@ -36,6 +37,7 @@ MOST_VECTOR_POINTS = 10_000
 
 
 @stored
+@short_repr
 class Projection(NamedTuple):
     """What `project` found.
 
@@ -67,8 +69,31 @@ def project(
 
     Parameters
     ----------
-    X, metric, backend, **params
-        Observations or distances and how to measure them, as for `linkage`.
+    X : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    Projection
+        The `points`, of shape (n_rows, 2), and the `shares` of the spread that the axes show.
+
+    References
+    ----------
+    de Silva and Tenenbaum (2004), Sparse multidimensional scaling using landmark points, technical
+    report.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> plot.project([[2, 0, 5], [-2, 0, 5], [0, 1, 5], [0, -1, 5]]).shares.round(2)
+    array([0.8, 0.2])
     """
     source = read_source(X, metric, params, "X")
     with naming_bad_pairs(source):
@@ -156,6 +181,17 @@ def cluster_map(
         Whether both axes have one scale. Pass False for columns in different units.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> points = plot.project([[0, 1, 5], [1, 0, 6], [7, 8, 0]])
+    >>> ax = plot.cluster_map(points, [0, 0, 1])
     """
     given = points.points if isinstance(points, Projection) else points
     xy = to_host(as_observations(off_gpu(given, "points"), "points"))

@@ -50,6 +50,18 @@ def k_curve(
         The number to mark. By default the one that a `ClusterCount` suggests.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import plot, validate
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> ax = plot.k_curve(validate.choose_k(X, range(2, 5), n_draws=5))
     """
     table, suggested = (count.table, count.k) if isinstance(count, ClusterCount) else (count, 0)
     if not (isinstance(table, Sequence) and table and isinstance(table[0], Candidate)):
@@ -97,6 +109,22 @@ def silhouettes(widths: ArrayLike, labels: ArrayLike, *, ax: Axes | None = None)
         labelled -1 are left out.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    References
+    ----------
+    Rousseeuw (1987), Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis, Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> from gpuclust import plot, silhouette_samples
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> ax = plot.silhouettes(silhouette_samples(X, labels), labels)
     """
     values = read_scores(widths, "widths", lowest=-1)
     grouping = as_grouping(labels, len(values))
@@ -137,6 +165,16 @@ def stability(
         before them if `overlaps` begins with NaN. It gets no bar.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> ax = plot.stability([0.95, 0.8, 0.55])
     """
     values = read_scores(overlaps, "overlaps")
     usual = np.arange(len(values)) - np.isnan(values[0])
@@ -172,6 +210,16 @@ def column_shares(
         Columns beyond this many share one bar.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> from gpuclust import plot
+    >>> ax = plot.column_shares({"age": 0.7, "income": 0.3})
     """
     from matplotlib.ticker import PercentFormatter
 

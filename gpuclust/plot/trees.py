@@ -60,6 +60,17 @@ def dendrogram(
         Where the root is.
     ax : matplotlib.axes.Axes, optional
         Where to draw. By default in a new pyplot figure.
+
+    Returns
+    -------
+    matplotlib.axes.Axes
+        Those that were drawn on.
+
+    Examples
+    --------
+    >>> from gpuclust import linkage, plot
+    >>> Z = linkage([[0], [1], [10], [12]], "ward")
+    >>> ax = plot.dendrogram(Z, 2, names=["a", "b", "c", "d"])
     """
     if orientation not in ("top", "left"):
         raise ValueError(f'orientation must be "top" or "left", but is {orientation!r}.')

@@ -4,12 +4,15 @@ The score is the adjusted Rand index (Hubert and Arabie 1985). Goodman and Krusk
 how well some columns alone tell the clusters.
 """
 
+from __future__ import annotations
+
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import aligned, counted
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.labels import Grouping, as_grouping, refuse_signs
 from gpuclust._stored.marking import stored
 from gpuclust_kernels import count_pairs
@@ -17,6 +20,7 @@ from gpuclust_kernels.runtime import HostArray, require_memory
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class CrossTable:
     """`counts[i, j]` rows have the label `clusters[i]` and belong to `groups[j]`.
@@ -42,7 +46,26 @@ class CrossTable:
 
 
 def cross_table(labels: ArrayLike, groups: ArrayLike) -> CrossTable:
-    """Count the rows of each cluster in each known group. Both are listed in sorted order."""
+    """Count the rows of each cluster in each known group: a contingency table.
+
+    Parameters
+    ----------
+    labels, groups : array_like of shape (n_rows,)
+        Two labellings, as numbers or text. Rows with -1 on either side are left out.
+
+    Returns
+    -------
+    CrossTable
+        The `counts`, with clusters and groups in sorted order, and the adjusted Rand index. Print
+        it for the table.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> validate.cross_table([0, 0, 1, 1], ["a", "a", "a", "b"]).counts
+    array([[2, 0],
+           [1, 1]])
+    """
     a, b, n_left_out = read_both(labels, groups)
     shape = len(a.names), len(b.names)
     require_memory(
@@ -57,9 +80,27 @@ def cross_table(labels: ArrayLike, groups: ArrayLike) -> CrossTable:
 
 
 def adjusted_rand(labels: ArrayLike, groups: ArrayLike) -> float:
-    """Hubert and Arabie's index: 1 for the same partition, and about 0 for unrelated ones.
+    """The adjusted Rand index of two partitions, like scikit-learn's `adjusted_rand_score`.
 
-    Rows with -1 on either side are left out.
+    Parameters
+    ----------
+    labels, groups : array_like of shape (n_rows,)
+        Two labellings, as numbers or text. Rows with -1 on either side are left out.
+
+    Returns
+    -------
+    float
+        1 for the same partition, and about 0 for unrelated ones.
+
+    References
+    ----------
+    Hubert and Arabie (1985), Comparing partitions, Journal of Classification 2.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> validate.adjusted_rand([0, 0, 1, 1], ["b", "b", "a", "a"])
+    1.0
     """
     a, b, _ = read_both(labels, groups)
     return rand_of(a.sizes, b.sizes, overlaps(a.codes, b.codes)[2])

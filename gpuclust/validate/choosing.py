@@ -1,18 +1,22 @@
 """Suggest a number of clusters, and say whether there are any."""
 
+from __future__ import annotations
+
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from gpuclust._core import as_count, like_input, on_callers_device, read_generator
+from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
+from gpuclust._core.reprs import short_repr
 from gpuclust._core.text import aligned, counted, described
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice, naming_bad_pairs
 from gpuclust._stored.marking import stored
+from gpuclust.hierarchy.agglomerative import LinkageName
 from gpuclust.validate import null_references
 from gpuclust.validate.borders import MOST_LINKED_ROWS, Links
 from gpuclust.validate.clusterer import Clusterer, open_clusterer
@@ -33,6 +37,7 @@ FEW_ROWS = 30
 
 
 @stored
+@short_repr
 class Candidate(NamedTuple):
     """The scores of one number of clusters.
 
@@ -85,6 +90,7 @@ HEADINGS = {
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class ClusterCount:
     """What `choose_k` found. Print it for the table and the reason.
@@ -125,9 +131,9 @@ class ClusterCount:
 
 @on_callers_device
 def choose_k(
-    X: ArrayLike,
+    X: MatrixLike,
     n_clusters: Sequence[int] = range(2, 21),
-    method: str | Linkage = "ward",
+    method: LinkageName | Literal["kleaders"] | Linkage = "ward",
     metric: MetricChoice | None = None,
     *,
     min_size: int | None = None,
@@ -156,8 +162,37 @@ def choose_k(
         How many resamples and null references to cluster; at least 5.
     random_state : int, numpy.random.Generator or None, default 0
         The seed.
-    metric, backend, progress, **params
-        As for `linkage`.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    ClusterCount
+        The suggested `k` with its `labels`, whether the data `has_structure` at all, and each
+        candidate's scores. Print it for the table and the reason.
+
+    References
+    ----------
+    Tibshirani, Walther and Hastie (2001), Estimating the number of clusters in a data set via the
+    gap statistic, JRSS B 63.
+
+    Hennig (2007), Cluster-wise assessment of cluster stability, Computational Statistics & Data
+    Analysis 52.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import validate
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> found = validate.choose_k(X, range(2, 5), n_draws=10)
+    >>> found.k, found.has_structure
+    (2, True)
     """
     wanted, random = read_counts(n_clusters), read_generator(random_state)
     n_draws = as_count(n_draws, "n_draws", lowest=5)

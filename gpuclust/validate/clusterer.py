@@ -83,7 +83,8 @@ class Clusterer:
     @cached_property
     def tree(self) -> HostArray:
         assert isinstance(self.method, str | Linkage)
-        return linkage(self.data, self.method, self.metric, backend=self.backend, progress=False)
+        method = get_linkage(self.method)
+        return linkage(self.data, method, self.metric, backend=self.backend, progress=False)
 
     def cuts(self, fewest: int, most: int) -> list[HostArray]:
         """Labels for each of these numbers of clusters, or for as many as the rows allow."""

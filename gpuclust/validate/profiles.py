@@ -1,5 +1,7 @@
 """Describe clusters in the units of the table that they came from."""
 
+from __future__ import annotations
+
 import heapq
 import math
 from collections.abc import Hashable, Iterator, Sequence
@@ -10,6 +12,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import aligned, is_dask, printable
+from gpuclust._core.reprs import short_repr
 from gpuclust._frames.column_types import Column
 from gpuclust._frames.columns import column_names, read_columns
 from gpuclust._frames.labels import Grouping, as_grouping
@@ -48,6 +51,7 @@ class Notation(NamedTuple):
 
 
 @stored
+@short_repr
 class Trait(NamedTuple):
     """A numeric column, or one level of a categorical column. Gaps are skipped.
 
@@ -81,6 +85,7 @@ class Trait(NamedTuple):
 
 
 @stored
+@short_repr
 @dataclass(frozen=True, eq=False)
 class Profile:
     """What `profile` found. Print it for the table and the descriptions.
@@ -139,6 +144,20 @@ def profile(
         The columns' types where their dtypes mislead, as for the metric "gower".
     names : sequence, optional
         Names for the columns. By default a frame's own, or else their positions.
+
+    Returns
+    -------
+    Profile
+        Each cluster's size, means and shares, its typical row, and a sentence on what sets it
+        apart. Print it for the table.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> found = validate.profile(X, labels, names=["age"])
+    >>> found.sizes, found.traits[0].means
+    (array([2, 2]), array([ 0.5, 11. ]))
     """
     if is_dask(table):
         from gpuclust._blocks.blocks import Blocks
@@ -168,7 +187,7 @@ def profile_columns(columns: list[Column], declared: Sequence[Any], grouping: Gr
 
 
 def profile_blocks(
-    blocks: "Blocks", labels: Any, types: Any = None, names: Sequence[Hashable] | None = None
+    blocks: Blocks, labels: Any, types: Any = None, names: Sequence[Hashable] | None = None
 ) -> Profile:
     from gpuclust.validate._dask import find_in_blocks
 

@@ -3,12 +3,15 @@
 A row that is drawn twice counts once, and a sample may have fewer draws than there are rows.
 """
 
+from __future__ import annotations
+
 from typing import Any
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import ProgressBar, ProgressChoice, as_count, on_callers_device, read_generator
+from gpuclust._core.hints import MatrixLike
 from gpuclust._frames.labels import as_grouping
 from gpuclust._measuring import MetricChoice, naming_bad_pairs
 from gpuclust.validate.agreement import overlaps
@@ -19,7 +22,7 @@ from gpuclust_kernels.runtime import HostArray, Progress
 
 @on_callers_device
 def stability(
-    X: ArrayLike,
+    X: MatrixLike,
     labels: ArrayLike,
     method: Method = "ward",
     metric: MetricChoice | None = None,
@@ -31,7 +34,7 @@ def stability(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> HostArray:
-    """Cluster bootstrap samples, and see how well each cluster is found again, after Hennig.
+    """Cluster bootstrap samples, and see how well each cluster is found again, like `clusterboot`.
 
     Parameters
     ----------
@@ -48,14 +51,33 @@ def stability(
         The most draws in one sample, to save time. By default there are as many as rows.
     random_state : int, numpy.random.Generator or None, default 0
         The seed.
-    metric, backend, progress, **params
-        As for `linkage`.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters.
 
     Returns
     -------
     ndarray of shape (n_clusters,)
         Each cluster's mean Jaccard overlap with its best match, in the sorted order of the
         labels. It is NaN for -1, and for a cluster that no sample drew from.
+
+    References
+    ----------
+    Hennig (2007), Cluster-wise assessment of cluster stability, Computational Statistics & Data
+    Analysis 52.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import validate
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> validate.stability(X, np.repeat([0, 1], 30), n_resamples=5)
+    array([1., 1.])
     """
     count, random = as_count(n_resamples, "n_resamples"), read_generator(random_state)
     size = None if sample_size is None else as_count(sample_size, "sample_size", lowest=2)

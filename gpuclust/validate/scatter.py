@@ -4,6 +4,8 @@ The indices are those of Calinski and Harabasz (1974) and of Davies and Bouldin 
 Rows labelled -1 have no cluster, and are left out.
 """
 
+from __future__ import annotations
+
 import math
 from itertools import pairwise, product
 from typing import Any
@@ -30,10 +32,32 @@ SAFE_SQUARES = 1e150
 
 
 def calinski_harabasz(X: ArrayLike, labels: ArrayLike) -> float:
-    """The variance between clusters over that within them. Higher is better.
+    """The Calinski-Harabasz index: the variance between clusters over that within them.
 
-    It is infinite if each cluster is one repeated point, and NaN if all rows are equal or each
-    has a cluster to itself.
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_rows, n_features)
+        Observations, which are compared by Euclidean distance.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster, as numbers or text. Rows labelled -1 are left out.
+
+    Returns
+    -------
+    float
+        Higher is better. It is infinite if each cluster is one repeated point, and NaN if all rows
+        are equal or each has a cluster to itself.
+
+    References
+    ----------
+    Caliński and Harabasz (1974), A dendrite method for cluster analysis, Communications in
+    Statistics 3.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> round(validate.calinski_harabasz(X, labels), 1)
+    88.2
     """
     scatter = read_scatter(X, labels)
     require_several_clusters(scatter.grouping, "The Calinski-Harabasz index")
@@ -41,9 +65,30 @@ def calinski_harabasz(X: ArrayLike, labels: ArrayLike) -> float:
 
 
 def davies_bouldin(X: ArrayLike, labels: ArrayLike) -> float:
-    """The mean, over clusters, of the worst ratio of spread to separation. Lower is better.
+    """The Davies-Bouldin index: the mean over clusters of the worst ratio of spread to separation.
 
-    It is infinite if two clusters have the same mean.
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_rows, n_features)
+        Observations, which are compared by Euclidean distance.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster, as numbers or text. Rows labelled -1 are left out.
+
+    Returns
+    -------
+    float
+        Lower is better. It is infinite if two clusters have the same mean.
+
+    References
+    ----------
+    Davies and Bouldin (1979), A cluster separation measure, IEEE TPAMI 1.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> round(validate.davies_bouldin(X, labels), 3)
+    0.143
     """
     scatter = read_scatter(X, labels)
     require_several_clusters(scatter.grouping, "The Davies-Bouldin index")
@@ -51,7 +96,27 @@ def davies_bouldin(X: ArrayLike, labels: ArrayLike) -> float:
 
 
 def variance_explained(X: ArrayLike, labels: ArrayLike) -> float:
-    """The share of the total sum of squares that lies between clusters; NaN if that total is 0."""
+    """The share of the total sum of squares that lies between clusters, or R².
+
+    Parameters
+    ----------
+    X : array_like or sparse matrix of shape (n_rows, n_features)
+        Observations, which are compared by Euclidean distance.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster, as numbers or text. Rows labelled -1 are left out.
+
+    Returns
+    -------
+    float
+        From 0 to 1, or NaN if that total is 0.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> round(validate.variance_explained(X, labels), 3)
+    0.978
+    """
     return read_scatter(X, labels).variance_explained()
 
 

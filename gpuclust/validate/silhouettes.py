@@ -1,5 +1,7 @@
 """The silhouette (Rousseeuw 1987), from sums of distances instead of their matrix."""
 
+from __future__ import annotations
+
 from dataclasses import replace
 from functools import partial
 from itertools import chain
@@ -9,6 +11,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from gpuclust._core import as_count, compiles_in, like_input, on_callers_device, order_by_label
+from gpuclust._core.hints import MatrixLike
 from gpuclust._core.progress import ProgressBar, ProgressChoice
 from gpuclust._frames.labels import Grouping, as_grouping, label_array, require_several_clusters
 from gpuclust._measuring import LeafDistances, backend_for, is_function, read_source
@@ -32,7 +35,7 @@ FEWEST_COLUMNS_TO_MIRROR, MOST_SUMS_TO_MIRROR = 256, 1 << 24
 @on_callers_device
 @compiles_in(seconds=3)
 def silhouette_samples(
-    X: ArrayLike,
+    X: MatrixLike,
     labels: ArrayLike,
     metric: MetricChoice | None = None,
     *,
@@ -40,17 +43,24 @@ def silhouette_samples(
     progress: ProgressChoice = None,
     **params: Any,
 ) -> Array:
-    """Say, from -1 to 1, how much nearer each row is to its own cluster than to the next.
+    """Each row's silhouette, from -1 to 1: how much nearer its own cluster is than the next.
 
     Parameters
     ----------
     X : array_like or sparse matrix
-        Observations or distances, as for `linkage`.
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
     labels : array_like of shape (n_rows,) or (n_rows, n_clusterings)
         Numbers or text, with at least two clusters. Several cuts of one tree, as `cut` returns
         them, take about as long as one. Rows labelled -1 have no cluster, and are left out.
-    metric, backend, progress, **params
-        As for `linkage`.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters.
 
     Returns
     -------
@@ -58,6 +68,18 @@ def silhouette_samples(
         (b - a) / max(a, b) in float64, where a is a row's mean distance to the rest of its
         cluster and b the least such mean to another cluster. A row on its own gets 0, and
         one with no cluster NaN.
+
+    References
+    ----------
+    Rousseeuw (1987), Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis, Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> gpuclust.silhouette_samples(X, labels).round(2)
+    array([0.91, 0.9 , 0.79, 0.83])
     """
     source, array = read_source(X, metric, params, "X"), label_array(labels)
     return like_input(widths_by_row(source, array, backend, progress), X)
@@ -66,7 +88,7 @@ def silhouette_samples(
 @on_callers_device
 @compiles_in(seconds=3)
 def silhouette(
-    X: ArrayLike,
+    X: MatrixLike,
     labels: ArrayLike,
     metric: MetricChoice | None = None,
     *,
@@ -75,19 +97,46 @@ def silhouette(
     backend: BackendChoice = "auto",
     progress: ProgressChoice = None,
     **params: Any,
-) -> float | HostArray:
-    """The mean of `silhouette_samples`: one number, or one for each column of labels.
-
-    Rows labelled -1 are left out.
+) -> float | Any:  # Only the shape of the labels makes it an array, and checkers cannot see that.
+    """The mean silhouette of a clustering, like scikit-learn's `silhouette_score`.
 
     Parameters
     ----------
+    X : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    labels : array_like of shape (n_rows,) or (n_rows, n_clusterings)
+        Numbers or text, with at least two clusters. Several cuts of one tree, as `cut` returns
+        them, take about as long as one. Rows labelled -1 have no cluster, and are left out.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
     sample_size : int, optional
         Score only so many drawn rows, among themselves, as scikit-learn does.
     random_state : int, numpy.random.Generator or None, default 0
         A number draws the rows that it does there. None gives other rows each time.
-    X, labels, metric, backend, progress, **params
-        As for `silhouette_samples`.
+    backend : {"auto", "numpy", "numba", "cupy"}, default "auto"
+        Where to compute.
+    progress : bool or callable, optional
+        Whether to show a bar, which long jobs do by default, or a function `f(done, total)`.
+    **params
+        The metric's parameters.
+
+    Returns
+    -------
+    float, or ndarray of shape (n_clusterings,)
+        The mean of `silhouette_samples`, from -1 to 1. Higher is better.
+
+    References
+    ----------
+    Rousseeuw (1987), Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis, Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> import gpuclust
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> round(gpuclust.silhouette(X, labels), 3)
+    0.856
     """
     array = label_array(labels)
     if sample_size is None:
@@ -100,11 +149,38 @@ def silhouette(
 
 
 def silhouette_by_cluster(
-    X: ArrayLike, labels: ArrayLike, metric: MetricChoice | None = None, **options: Any
+    X: MatrixLike, labels: ArrayLike, metric: MetricChoice | None = None, **options: Any
 ) -> HostArray:
-    """The mean of `silhouette_samples` in each cluster, in the sorted order of the labels.
+    """The mean silhouette of each cluster.
 
-    It is NaN for -1.
+    Parameters
+    ----------
+    X : array_like or sparse matrix
+        Observations of shape (n_rows, n_features), condensed distances as from `pdist`, or square
+        distances with `metric="precomputed"`.
+    labels : array_like of shape (n_rows,)
+        Each row's cluster, as numbers or text.
+    metric : str, optional
+        How observations are compared; see `pdist`. Euclidean if none is named.
+    **options
+        `backend`, `progress` and the metric's parameters, as for `silhouette_samples`.
+
+    Returns
+    -------
+    ndarray of shape (n_clusters,)
+        In the sorted order of the labels. It is NaN for -1.
+
+    References
+    ----------
+    Rousseeuw (1987), Silhouettes: a graphical aid to the interpretation and validation of cluster
+    analysis, Journal of Computational and Applied Mathematics 20.
+
+    Examples
+    --------
+    >>> from gpuclust import validate
+    >>> X, labels = [[0], [1], [10], [12]], [0, 0, 1, 1]
+    >>> validate.silhouette_by_cluster(X, labels).round(2)
+    array([0.9 , 0.81])
     """
     grouping = as_grouping(labels)
     widths = to_host(silhouette_samples(X, labels, metric, **options))

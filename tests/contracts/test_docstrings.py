@@ -5,6 +5,7 @@ import inspect
 import re
 
 import pytest
+from matplotlib import pyplot
 
 from support.public_names import PUBLIC
 
@@ -35,7 +36,7 @@ def test_a_docstring_has_parameters_returns_and_an_example(name):
     assert "Examples" in found
     if inspect.isclass(OURS[name]):
         assert "Attributes" in found
-    elif signature.return_annotation != "None":
+    elif signature.return_annotation not in (None, "None"):
         assert found.keys() & {"Returns", "Yields"}
 
 
@@ -43,6 +44,7 @@ def test_a_docstring_has_parameters_returns_and_an_example(name):
 def test_examples_run_with_only_their_own_imports(example, monkeypatch):
     monkeypatch.setenv("GPUCLUST_BACKEND", "numpy")
     assert doctest.DocTestRunner(verbose=False).run(example).failed == 0
+    pyplot.close("all")
 
 
 @pytest.mark.parametrize("name", CALLED)

@@ -13,14 +13,11 @@ def results_in(value):
     return [value] if type(value).__module__.startswith("gpuclust") else []
 
 
-LATER = ["choose_k", "analyze", "project", "profile", "cross_table"]
-
-
-@pytest.mark.parametrize("name", [name for name in CALLS if ":" not in name and name not in LATER])
+@pytest.mark.parametrize("name", [name for name in CALLS if ":" not in name])
 def test_results_have_short_reprs(name, monkeypatch):
     monkeypatch.setenv("GPUCLUST_BACKEND", "numpy")
     for result in results_in(CALLS[name](blobs(90, 12))):
-        assert len(repr(result)) < 500
+        assert len(repr(result)) < (5000 if name == "analyze" else 500)  # That shows its summary.
 
 
 def test_small_fields_are_shown_and_large_ones_are_sized():

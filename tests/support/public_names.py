@@ -5,6 +5,7 @@ from importlib import import_module
 PACKAGES = [
     *("density", "distance", "estimators", "features", "hierarchy", "mixed", "partition"),
     *("prepare", "tables", "comparison", "neighbors", "saving"),
+    *("accel", "analysis", "plot", "report", "validate"),
 ]
 
 

@@ -24,7 +24,26 @@ MOST_NAMES_LEFT_OUT = 50
 
 
 def render(analysis: RowFindings) -> str:
-    """Write what `analyze` found as one HTML page, which needs no network."""
+    """Write what `analyze` found as one HTML page, which needs no network.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        What `analyze` returned.
+
+    Returns
+    -------
+    str
+        The whole page.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import analyze, report
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> "2 clusters" in report.render(analyze(X, 2))
+    True
+    """
     title = f"{counted(analysis.n_clusters, 'cluster')} in "
     title += analysis.source or counted(len(analysis.labels), "row")
     style, script = files(__package__).joinpath("style.css").read_text("utf-8"), explorer.script()
@@ -42,7 +61,26 @@ def render(analysis: RowFindings) -> str:
 
 
 def render_framed(analysis: RowFindings) -> str:
-    """The page in a frame, so that it and the notebook around it keep their own styles."""
+    """The page in a frame, so that it and the notebook around it keep their own styles.
+
+    Parameters
+    ----------
+    analysis : Analysis
+        What `analyze` returned.
+
+    Returns
+    -------
+    str
+        An `iframe` element that holds the page of `render`.
+
+    Examples
+    --------
+    >>> import numpy as np
+    >>> from gpuclust import analyze, report
+    >>> X = np.random.default_rng(0).normal(size=(60, 2)) + np.repeat([[0], [9]], 30, axis=0)
+    >>> report.render_framed(analyze(X, 2))[:7]
+    '<iframe'
+    """
     look = {"title": "Cluster report", "style": FRAME_STYLE}
     return str(tag("iframe", srcdoc=render(analysis), sandbox="allow-scripts", **look))
 

@@ -13,7 +13,7 @@ from gpuclust_kernels.cuda_backend.filtering import NEAREST
 from gpuclust_kernels.cuda_backend.leaders import own_distances
 from gpuclust_kernels.cuda_backend.nearest import RoundingErrors, confirmed
 from gpuclust_kernels.cuda_backend.pairwise import features_of
-from gpuclust_kernels.cuda_backend.refining import screened_second_nearest, sum_by_label
+from gpuclust_kernels.cuda_backend.refining import SecondSearch, sum_by_label
 from gpuclust_kernels.cuda_backend.rounded_rows import RoundedRows
 from gpuclust_kernels.cuda_backend.templates import Kernel
 from gpuclust_kernels.cuda_backend.translating import constants
@@ -85,7 +85,7 @@ class DeviceAssignment(PlainAssignment):
         return sum_by_label(self.gpu, values, self.loaded_labels, k)
 
     def second_nearest(self, leaders: HostArray, factors: HostArray) -> SecondNearest:
-        return screened_second_nearest(self.rounded, self.leaders, self.loaded_labels, factors)
+        return SecondSearch(self.rounded, self.leaders, factors).run(self.loaded_labels)
 
     def exact_distances(self, rows: HostArray) -> HostArray:
         positions, labels = self.gpu.upload(rows), self.gpu.upload(self.labels[rows])

@@ -21,15 +21,16 @@ class ScreenedNeighbours(DeviceNeighbours):
     """A graph in which each cluster has a list of candidates, which the filter renews."""
 
     extras: filtering.CentroidExtras
+    coarse: filtering.Filter | None
 
     def open_filters(self, rows: Rows, squared: bool, **options: bool) -> None:
         """Heights are the roots of the filter's values if `squared`."""
         self.cells, self.squared = rows.blocks[0], squared
         frame = filtering.frame_around(self.gpu, self.cells, rows.column_weights())
-        opened = partial(filtering.Filter, self.gpu, frame, filtering.SHORTLIST, tagged=True)
-        self.fine = opened(halves=False, **options)
-        has_halves = filtering.suits_halves(self.gpu, rows.n_columns)
-        self.coarse = opened(halves=True, **options) if has_halves else None
+        halves = filtering.suits_halves(self.gpu, rows.n_columns)
+        options |= {"halves": halves, "tagged": True}
+        first = filtering.Filter(self.gpu, frame, filtering.SHORTLIST, **options)
+        self.coarse, self.fine = (first, first.fine) if halves else (None, first)
 
     def rank(
         self, queries: Array, targets: Array = None, found: filtering.Screened | None = None
@@ -66,7 +67,7 @@ class ScreenedNeighbours(DeviceNeighbours):
         return unsure
 
     def screen_finely(self, queries: Array, request: PartnerRequest) -> Array:
-        if self.coarse is not None and queries.shape[0] < self.gpu.routes.fewest_to_screen_again:
+        if self.coarse is not None and not self.coarse.hands_on(queries.shape[0]):
             return queries
         return self.screen(self.fine, queries, request)
 

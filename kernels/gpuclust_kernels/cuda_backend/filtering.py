@@ -17,7 +17,7 @@ error for float32 coordinates, whose differences are then summed. Two more terms
 """
 
 from collections.abc import Callable
-from functools import cache
+from functools import cache, cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -188,6 +188,7 @@ class Filter:
         floored: bool = False,
     ) -> None:
         self.gpu, self.top_k, self.halves = gpu, top_k, halves
+        self.frame, self.options = frame, (weighed, tagged, floored)
         self.n_columns = len(frame.origin)
         self.tiling, self.width = tiling_for(self.n_columns, halves)
         self.code = filter_code(top_k, halves, weighed, tagged, floored)
@@ -201,6 +202,15 @@ class Filter:
             frame.tiny * (self.width + 1) / frame.shrink,  # Each square may be flushed to 0.
             self.unit * MARGIN,
         )
+
+    @cached_property
+    def fine(self) -> "Filter":
+        """The same filter over float32 differences. Its bounds have the same unit."""
+        return Filter(self.gpu, self.frame, self.top_k, False, *self.options)
+
+    def hands_on(self, n_unsure: int) -> bool:
+        """Whether the `fine` filter takes the queries that this one left unsure."""
+        return self.halves and n_unsure >= self.gpu.routes.fewest_to_screen_again
 
     @property
     def bytes_per_point(self) -> int:

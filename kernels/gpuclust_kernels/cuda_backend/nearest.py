@@ -9,16 +9,21 @@ from gpuclust_kernels.cuda_backend.filtering import (
     NEAREST,
     Filter,
     Screened,
+    filter_code,
     frame_around,
     suits_halves,
 )
 from gpuclust_kernels.cuda_backend.launcher import Launcher
 from gpuclust_kernels.cuda_backend.pairwise import Features, code_of, features_of
-from gpuclust_kernels.cuda_backend.searching import Heights, Scope
+from gpuclust_kernels.cuda_backend.searching import Scope
+from gpuclust_kernels.cuda_backend.streaming import parts
 from gpuclust_kernels.cuda_backend.templates import SQUARE_TILE, Kernel
 from gpuclust_kernels.cuda_backend.translating import constants
 from gpuclust_kernels.runtime import Array
 from gpuclust_kernels.sources import Rows
+
+CONFIRMING_CODE = filter_code(NEAREST, False, False, False)
+"""One kernel serves both precisions."""
 
 
 class RoundingErrors(NamedTuple):
@@ -50,35 +55,36 @@ def confirmed(
     screened: Screened,
     errors: RoundingErrors,
 ) -> tuple[Array, Array]:
-    """Measure the candidates, and search in full for the queries that they do not settle.
+    """Measure the candidates, and search again for the queries that they do not settle.
 
-    With terms in `errors`, a distance may be only an upper bound.
+    With terms in `errors`, a distance may be only an upper bound. A second screen's results take
+    the place of the first's in `screened`.
     """
     gpu, count = prefilter.gpu, screened.bounds.shape[0]
     found, flags = searching.neighbour_arrays(gpu, count), gpu.empty((count,), gpu.xp.bool)
     squared = constants(SQUARED=int(targets.geometry == "euclidean"))
-    code = SQUARE_TILE.code + squared + prefilter.code + code_of(targets)
+    code = SQUARE_TILE.code + squared + CONFIRMING_CODE + code_of(targets)
     kernel = Kernel("confirm_nearest", targets.dtype.itemsize, code)
     arguments = *features, listed, count, *screened, prefilter.unit, prefilter.stretch, *errors
     gpu.launch_threads(kernel, count, *arguments, *found, flags)
-    exact = searching.between_features(features, targets)
-    search_unsure(gpu, exact, len(targets), flags, found, listed)
+    unsure = gpu.selected(flags)
+    if not (n_unsure := unsure.shape[0]):
+        return found
+    positions = unsure if listed is None else listed[unsure]
+    if prefilter.hands_on(n_unsure):
+        fine, points = prefilter.fine, prefilter.fine.rounded(features.targets)
+        for run, cells in parts(gpu, features.queries, positions):
+            again = fine.screen(fine.rounded(cells), points)
+            pairs = features._replace(queries=cells)
+            better = confirmed(fine, pairs, None, targets, again, RoundingErrors())
+            correct(gpu, (*found, *screened), unsure[run], (*better, *again))
+    else:
+        exact = searching.between_features(features, targets)
+        scope = Scope(n_unsure, len(targets), positions)
+        correct(gpu, found, unsure, searching.search(gpu, exact, scope))
     return found
 
 
-def search_unsure(
-    gpu: Launcher,
-    exact: Heights,
-    n_targets: int,
-    flags: Array,
-    found: Sequence[Array],
-    listed: Array = None,
-    tags: Array = None,
-) -> None:
-    """Search in full for the flagged ones of the listed queries, and correct what was found."""
-    unsure = gpu.selected(flags)
-    if unsure.shape[0]:
-        positions = unsure if listed is None else listed[unsure]
-        scope = Scope(unsure.shape[0], n_targets, positions, query_tags=tags)
-        for part, whole in zip(searching.search(gpu, exact, scope), found, strict=True):
-            copy_rows(gpu, part, whole, to_rows=unsure)
+def correct(gpu: Launcher, found: Sequence[Array], rows: Array, better: Sequence[Array]) -> None:
+    for whole, part in zip(found, better, strict=True):
+        copy_rows(gpu, part, whole, to_rows=rows)

@@ -1,11 +1,10 @@
 """The k nearest rows and the close pairs, as joins that skip pairs by a screen or by boxes."""
 
-from functools import cached_property
-
 import numpy as np
 
 from gpuclust_kernels.cuda_backend import pruning
 from gpuclust_kernels.cuda_backend.filtering import (
+    FEW_FEATURES,
     NEAREST,
     Filter,
     Points,
@@ -96,17 +95,27 @@ def blocks_of(band: TileBand, first_tile: int, most_tiles: int) -> TileBand:
 
 
 class RowJoin(TileJoin):
-    """Without queries, the targets meet each other. Boxes serve where tensor cores do not."""
+    """Without queries, the targets meet each other. Boxes serve where no screen does."""
 
     def __init__(self, gpu: Launcher, queries: Rows | None, targets: Rows, to: PairSink) -> None:
         self.gpu, self.rows, own = gpu, targets, targets if queries is None else queries
         self.features = features = features_of(gpu, own, targets)
         d, routes = targets.n_columns, gpu.routes
         is_large = min(len(own), len(targets)) >= routes.fewest_to_filter
-        self.screens = bool(targets.geometry) and is_large and suits_halves(gpu, d)
-        prunes = is_large and not self.screens and len(own) >= routes.fewest_to_prune
-        if (prunes or self.screens) and not may_skip_pairs(gpu, targets, features):
-            prunes = self.screens = False
+        # A screen in float32 costs about as much as measuring float32 rows.
+        halves, finely = suits_halves(gpu, d), d > FEW_FEATURES and targets.dtype.itemsize == 8
+        screens = bool(targets.geometry) and is_large and (halves or finely)
+        prunes = is_large and not screens and len(own) >= routes.fewest_to_prune
+        if (prunes or screens) and not may_skip_pairs(gpu, targets, features):
+            prunes = screens = False
+        if prunes or screens:
+            frame = frame_around(gpu, features.targets, targets.column_weights())
+            self.prefilter = Filter(gpu, frame, NEAREST, screens and halves)
+            self.speedup = self.prefilter.tiling.speedup
+        self.screens = [self.prefilter] if screens else []
+        if screens and halves and finely:
+            self.screens.append(self.prefilter.fine)
+        self.known_points: dict[Filter, tuple[Points, Points]] = {}
 
         def tiles_of(cells: Array, is_met_in_turn: bool) -> Tiles:
             n = cells.shape[0]
@@ -125,19 +134,6 @@ class RowJoin(TileJoin):
         self.arguments = *features, *self.sides
         if prunes:
             self.boxes = TileBoxes(gpu, targets, features, down, across)
-        if prunes or self.screens:
-            self.speedup = self.prefilter.tiling.speedup
-
-    @cached_property
-    def prefilter(self) -> Filter:
-        frame = frame_around(self.gpu, self.features.targets, self.rows.column_weights())
-        return Filter(self.gpu, frame, NEAREST, self.screens)
-
-    @cached_property
-    def points(self) -> tuple[Points, Points]:
-        rounded, (queries, targets, *_) = self.prefilter.rounded, self.features
-        own = rounded(queries, self.queries.rows)
-        return own, own if self.is_self else rounded(targets, self.targets.rows)
 
     def spatial_order(self, cells: Array, scrambles_tiles: bool) -> Array:
         """Equal rows are scrambled. So may whole tiles be, lest each be nearer than the last."""
@@ -151,43 +147,61 @@ class RowJoin(TileJoin):
         return order
 
     def meet(self, band: TileBand) -> None:
-        """Screen a few blocks of queries at a time, and measure all pairs where that lists many."""
-        most_share = self.gpu.routes.most_listed_share
-        if not self.screens or self.share > most_share:
+        if self.screens and self.share <= self.gpu.routes.most_listed_share:
+            self.sift(band, self.screens)
+        else:
             super().meet(band)
+
+    def sift(self, band: TileBand, screens: list[Filter]) -> None:
+        """Screen a few blocks of queries at a time. Where that lists many, try the next screen."""
+        if not screens:
+            self.measure(band, None)
             return
-        self.scale_limits()
-        first, share = 0, self.share
+        prefilter, *finer = screens
+        self.scale_limits(prefilter)
+        first, share = band.first_tile, self.share
         while first < band.stop_tile:
-            part = blocks_of(band, first, self.tiles_per_launch(self.speedup, share))
+            part = blocks_of(band, first, self.tiles_per_launch(prefilter.tiling.speedup, share))
             n_pairs = part.size * SIDE**2
-            room = min(int(most_share * n_pairs), self.room)
-            count = self.screen(part, room)
+            room = min(int(self.gpu.routes.most_listed_share * n_pairs), self.room)
+            count = self.screen(prefilter, part, room)
             # Where a screen stops counting beyond its room depends on the order of its threads.
             share = self.share = min(count, room) / n_pairs
             if count <= room:
                 self.recheck(count)
             elif room < self.room or part == blocks_of(band, first, 0):
-                # Halves are blind here, and likely so for the next rows, whose screen stays small.
+                # This screen is blind here, and likely so for the next rows, where it stays small.
                 part = blocks_of(band, first, max(part.size, self.tiles_per_launch(1, 0)))
-                self.measure(part, None)
+                self.sift(part, finer)
             else:
                 share *= 2
                 continue
             first = part.stop_tile
 
-    def scale_limits(self) -> None:
+    def points(self, prefilter: Filter) -> tuple[Points, Points]:
+        """Both sides, which are rounded when a screen first needs them."""
+        if prefilter not in self.known_points:
+            own = prefilter.rounded(self.features.queries, self.queries.rows)
+            others = (
+                own if self.is_self else prefilter.rounded(self.features.targets, self.targets.rows)
+            )
+            self.known_points[prefilter] = own, others
+        return self.known_points[prefilter]
+
+    def scale_limits(self, prefilter: Filter) -> None:
         rows, n = self.rows, self.sides[1]
         limits = self.to.heaps.limits, self.queries.ids, n, rows.geometry == "euclidean"
-        kernel, terms = Kernel("scale_limits", 4, self.prefilter.code), self.points[0].terms
-        self.gpu.launch_threads(kernel, n, *limits, underflow_of(rows), self.prefilter.unit, terms)
+        kernel = Kernel("scale_limits", 4, self.prefilter.code)
+        scaling = underflow_of(rows), prefilter.unit, self.points(prefilter)[0].terms
+        self.gpu.launch_threads(kernel, n, *limits, *scaling)
 
-    def screen(self, band: TileBand, room: int) -> int:
-        prefilter, (queries, targets) = self.prefilter, self.points
-        blocks_down = groups_of((band.stop_tile - band.first_tile) * SIDE, THREADS)
+    def screen(self, prefilter: Filter, band: TileBand, room: int) -> int:
+        tiling, (queries, targets) = prefilter.tiling, self.points(prefilter)
+        blocks_down = groups_of((band.stop_tile - band.first_tile) * SIDE, tiling.queries)
         n_targets = (band.stop_offset - band.first_offset) * SIDE
         n_splits = prefilter.splits_for(blocks_down, n_targets)
-        kernel = Kernel("screen_pairs", 4, prefilter.tiling.code + prefilter.code)
+        name = "screen_pairs" if prefilter.halves else "screen_fine_pairs"
+        kernel = Kernel(name, 4, tiling.code + prefilter.code)
         arguments = *queries, *targets, prefilter.width, *self.sides, n_splits, *band
         return self.fill_list(kernel, blocks_down * n_splits, arguments, band.size, room)
 

@@ -81,6 +81,8 @@ class SelfTest:
         elif trial in (trials.neighbours, trials.close_pairs):
             if not suits_halves(self.gpu, rows.n_columns):
                 return
+            if rows.dtype.itemsize == 8:
+                self.require(trials.float32_screen, (), trial, source=rows)
             use = NEAREST, False, False
         else:
             return

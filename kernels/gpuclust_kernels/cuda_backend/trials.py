@@ -4,6 +4,7 @@ A trial's rows have the job's measure, type and width, as those decide which ker
 No check depends on how a near tie falls, so a sound device cannot fail by rounding.
 """
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -61,12 +62,11 @@ def bounds(backend: Any, n_columns: int, top_k: TopKSizes, weighed: bool, tagged
     extras = CentroidExtras(mobilities=gpu.upload(mobilities), tags=gpu.arange(n))
     frame = frame_in(np.float32, np.zeros(n_columns), np.ones(n_columns), 1.0)
     shape, n_queries = (n, n_columns), 24
-    precisions = {suits_halves(gpu, n_columns), *[False] * tagged}  # Hierarchies use both.
     for X in random.normal(size=shape), 2044.0 + random.integers(4, size=shape):
         squared = np.array([((X - query) ** 2).sum(axis=1) for query in X[:n_queries]])
         values = squared / (mobilities[:n_queries, None] + mobilities)
         np.fill_diagonal(values, np.inf if tagged else 0)
-        for halves in precisions:
+        for halves in {suits_halves(gpu, n_columns), False}:
             prefilter = Filter(gpu, frame, top_k, halves, weighed, tagged)
             points = prefilter.rounded(gpu.upload(X), None, extras)
             candidates, found = map(
@@ -131,6 +131,13 @@ def neighbours(backend: Backend, rows: Rows, D: HostArray) -> None:
     require_k_nearest(*backend.k_nearest(None, loaded, 5, no_progress), others, D)
     last = slice(-FEW_ROWS, None)
     require_k_nearest(*backend.k_nearest(loaded.take(last), loaded, 5, no_progress), D[last], D)
+
+
+def float32_screen(backend: Any, rows: Rows, D: HostArray, trial: Callable[..., None]) -> None:
+    """A join's second screen, which no trial reaches while tensor cores decide."""
+    if backend is not REFERENCE:
+        backend.gpu.routes = backend.gpu.routes._replace(tensor_cores=False)
+    trial(backend, rows, D)
 
 
 def pooling(backend: Any, rows: Rows, D: HostArray) -> None:

@@ -2,8 +2,11 @@
 
 import numpy as np
 import pytest
+from numpy.testing import assert_allclose, assert_array_equal
+from scipy.spatial.distance import cdist
 
 import gpuclust as g
+from gpuclust._measuring import read_rows
 from gpuclust_kernels.cuda_backend import seeding
 from gpuclust_kernels.cuda_backend.backend import CudaBackend
 from gpuclust_kernels.cuda_backend.launcher import Launcher, open_launcher
@@ -171,6 +174,28 @@ def test_k_means_with_seeding_and_refinement_fetches_nothing_for_each_row(cupy):
     # The variance takes one search of all rows, for a single leader.
     assert searched_in_full(activity) < 1.02 * len(X)
     assert activity.bytes_to_device < 45 * len(X) and activity.bytes_to_host < 33 * len(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+def test_leaders_that_halves_cannot_tell_apart_are_screened_in_float32(cupy, dtype):
+    X = (table("gaussian", 4200, 16) + 3000 * (np.arange(4200) % 2)[:, None]).astype(dtype)
+    backend = CudaBackend(open_launcher(None), on_trial=True)
+    backend.gpu.bytes_per_part = 1 << 17
+    rows, factors = backend.load(read_rows(X, "euclidean", {})), np.linspace(1, 1.1, 24)
+    D, assignment = cdist(X, X[:24]), backend.assignment(rows)
+    with watching() as activity:
+        assignment.assign(X[:24])
+        second = assignment.second_nearest(X[:24], factors)
+    assert searched_in_full(activity) < 0.1 * len(X)
+    assert_array_equal(assignment.labels, D.argmin(axis=1))
+    assert_allclose(second.own.get(), D.min(axis=1), rtol=1e-6)
+    D[np.arange(len(X)), assignment.labels] = np.inf
+    assert_allclose(second.other.get(), (D * factors).min(axis=1), rtol=1e-6)
+    assert_array_equal(second.labels.get(), (D * factors).argmin(axis=1))
+
+    with watching() as activity:  # The second screen's bounds have given the rows their slacks.
+        assignment.assign(X[:24])
+    assert screened(activity, "screen_halves") < 0.1 * len(X)
 
 
 def test_rounds_of_seeding_measure_few_of_their_pairs(cupy):

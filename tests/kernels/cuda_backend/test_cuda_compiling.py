@@ -56,6 +56,7 @@ TILES = [SQUARE_TILE.code, ONE_QUERY_TILE.code]
 FINE, COARSE = (filter_code(SHORTLIST, halves, True, True) for halves in (False, True))
 PLAIN = filter_code(NEAREST, True, False, False)
 SCREENS = "screen_halves", "screen_points", "screen_pairs", "mirror_halves", "mirror_points"
+SCREENS += ("screen_fine_pairs",)
 MEASURING = [each + SQUARE_TILE.code + EUCLIDEAN_CODE for each in (IN_TWOS, ALONE)]
 VARIANTS = {
     "confirm_nearest": [SQUARE_TILE.code + constants(SQUARED=1) + PLAIN + EUCLIDEAN_CODE],
@@ -70,6 +71,9 @@ VARIANTS = {
     "read_lists": [FINE],
     "scale_limits": [PLAIN],
     "screen_pairs": [tiling_for(width, True)[0].code + PLAIN for width in (32, 384)],
+    "screen_fine_pairs": [
+        tiling_for(32, False)[0].code + filter_code(NEAREST, False, False, False)
+    ],
     "merge_splits": [FINE],
     "round_points": [ROUNDING_CODE + COARSE, ROUNDING_CODE + FINE],
     "screen_halves": [tiling_for(32, True)[0].code + COARSE, tiling_for(64, True)[0].code + PLAIN],

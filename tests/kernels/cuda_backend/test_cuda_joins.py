@@ -39,6 +39,8 @@ TABLES = {
     "grid": np.round(normal(700, 3)),
     "copies": np.ones((400, 12), np.float32),
     "too close for halves": normal(500, 12) + np.float32(3000) * (np.arange(500) % 2 == 0)[:, None],
+    "the same in float64": normal(500, 21) + 3000.0 * (np.arange(500) % 2 == 0)[:, None],
+    "too close for float32": normal(400, 12) + 1e9 * (np.arange(400) % 2 == 0)[:, None],
     "outlier": np.r_[normal(499, 12), np.full((1, 12), 1e9, np.float32)],
 }
 
@@ -221,6 +223,22 @@ def test_a_screen_that_is_blind_does_not_start_over_for_each_part(monkeypatch):
         pairs = g.pairs_within(X, 1.5, backend=backend)
     assert tiles_screened(activity) < 2 * 2080 and len(activity.log) < 25
     assert_array_equal(pairs.indices, g.pairs_within(X, 1.5, backend="numpy").indices)
+
+
+@pytest.mark.simulated
+@pytest.mark.parametrize("tensor_cores", [True, False])
+def test_float64_rows_that_halves_cannot_tell_apart_are_screened_in_float32(tensor_cores):
+    n, backend = 4096, opened(tensor_cores=tensor_cores)
+    backend.gpu.steps_per_launch = 1 << 24
+    X = normal(n, 12) + 3000.0 * (np.arange(n) % 2 == 0)[:, None]
+    with watching() as activity:
+        pairs = g.pairs_within(X, 2, backend=backend)
+    assert not tiles_measured(activity) and rechecked(activity) < 1.1 * pairs.nnz / 2
+    assert_array_equal(pairs.indices, g.pairs_within(X, 2, backend="numpy").indices)
+    with watching() as activity:
+        _, indices = g.knn(X, 3, backend=backend)
+    assert tiles_measured(activity) <= 8 * 64
+    assert_array_equal(indices, g.knn(X, 3, backend="numpy")[1])
 
 
 @pytest.mark.simulated

@@ -114,6 +114,7 @@ def launched(monkeypatch):
         ("medoids", "sum_own", "task.piece, not_finite", "0, not_finite"),
         ("pdist", "select_flagged", "earlier += report - 1", "earlier += 0"),
         ("pairs", "find_pairs", "tile.query(i) >= tile.target(j)", "i == j"),
+        ("pairs", "screen_fine_pairs", "first >= to)", "first + STEP >= to)"),
         ("knn", "fill_heaps", "end = links[end]", "end = GONE"),
         ("passes", "pool_pairs", "shares[row]", "shares[0]"),
         ("passes", "flag_near_tiles", "!(SHRINK * finish(totals, parameters) > limit)", "!number"),

@@ -1,6 +1,7 @@
 """Compile the driver, and kernels for it, with g++. Results are kept under build/."""
 
 import hashlib
+import os
 import re
 import subprocess
 import tempfile
@@ -18,6 +19,15 @@ KERNEL_FLAGS = (
     # Otherwise the loader gives same-named shared arrays of different kernels one address.
     " -fvisibility=hidden -fno-gnu-unique"
 )
+
+SANITIZING_FLAGS = (
+    "-fsanitize=thread,alignment,bounds,shift-exponent,signed-integer-overflow"
+    ",integer-divide-by-zero -fno-sanitize-recover=all"
+    " --param=tsan-distinguish-volatile=1 --param=tsan-instrument-func-entry-exit=0"
+)
+"""driver/sanitizing.cpp has the functions that these make a kernel call."""
+
+SANITIZES_ALL = os.environ.get("SIMULATED_GPU_SANITIZE") == "1"
 
 DYNAMIC_SHARED = re.compile(r"extern\s+__shared__\s+(?:__align__\(\w+\))?([^;]+?)(\w+)\[\];")
 
@@ -80,6 +90,8 @@ def flags_for(options, from_cupy):
     flags = KERNEL_FLAGS.split() + [each for each in options if each.startswith(("-D", "-I"))]
     if from_cupy:  # They are many and do little, so compiling takes longer than running.
         return [*flags, "-O0", "-w", "-fpermissive", "-DFROM_CUPY"]
+    if SANITIZES_ALL or "-DSANITIZE" in options:
+        flags += SANITIZING_FLAGS.split()
     if is_on("fmad", options, default=True):
         return [*flags, "-O1", "-ffp-contract=fast", "-fexpensive-optimizations"]
     return [*flags, "-O1", "-ffp-contract=off"]

@@ -6,7 +6,7 @@ import types
 from ctypes import CFUNCTYPE, PYFUNCTYPE, c_bool, c_char_p, c_size_t, c_void_p, py_object
 from functools import wraps
 
-from simulated_gpu.building import CompileError, build_kernel
+from simulated_gpu.building import SANITIZES_ALL, CompileError, build_kernel
 from simulated_gpu.controls import driver
 
 set_capsule = PYFUNCTYPE(ctypes.c_int, py_object, c_void_p)(
@@ -22,6 +22,8 @@ def connect_cupy(cupy):
     libraries.replace_thrust()
     libraries.replace_cublas()
     cupy.empty, cupy.empty_like = spoiling(cupy.empty), spoiling(cupy.empty_like)
+    if SANITIZES_ALL:
+        cupy.cuda.set_allocator(None)  # An overrun within a pool would not show.
 
 
 def redirect_calls(bindings):

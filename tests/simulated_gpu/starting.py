@@ -5,7 +5,7 @@ import platform
 import shutil
 from importlib.util import find_spec
 
-from simulated_gpu.building import FOLDER, build_driver, fingerprint, text_of
+from simulated_gpu.building import FOLDER, SANITIZES_ALL, build_driver, fingerprint, text_of
 
 
 def obstacle():
@@ -27,7 +27,9 @@ def environment():
         "PYTHONPATH": in_front(FOLDER / "startup", "PYTHONPATH"),
         "CUPY_ACCELERATORS": "",  # CUB comes compiled for real devices.
         # The self-test's verdicts are kept here, and hold for one state of the simulator.
-        "CUPY_CACHE_DIR": str(driver.parent / fingerprint(text_of("include/**/*.*"))),
+        "CUPY_CACHE_DIR": str(
+            driver.parent / fingerprint(text_of("include/**/*.*"), SANITIZES_ALL)
+        ),
         "CUPY_CACHE_IN_MEMORY": "1",  # Keeps stand-ins for binaries out of CuPy's disk cache.
     }
 

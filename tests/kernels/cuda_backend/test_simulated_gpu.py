@@ -75,6 +75,47 @@ def test_a_missing_barrier_shows(run):
     assert GARBAGE in run(body % "__syncwarp()")
 
 
+@pytest.fixture
+def sanitize(cupy, kernel):
+    def call(body):
+        probe = kernel(f"__shared__ int cells[64]; {body}", options=("-DSANITIZE",))
+        with cupy.cuda.using_allocator(None):
+            out = cupy.zeros(64, np.int32)
+        probe((2,), (32,), (out,))
+        return out.get()
+
+    return call
+
+
+@pytest.mark.parametrize(
+    ("body", "message"),
+    [
+        ("cells[t] = t; __syncwarp(); out[t] = cells[t ^ 1];", "read of shared memory races"),
+        ("out[t] = cells[0]; if (t == 31) cells[0] = 1;", "of shared memory races"),
+        ("if (!t) cells[0] = 0; atomicAdd(cells, 1);", "of shared memory races"),
+        ("out[t] = 1;", "write of global memory races with a write by another block"),
+        ("cells[t] = out[t + 33]; __syncthreads(); atomicAdd(out, cells[t]);", "read is out of"),
+        ("if (!t) out[-1] = 1;", "write is out of bounds"),
+        ("cells[t + 33] = 1;", "index is out of bounds in line 1"),
+        ("((int4*)(out + 1))[t] = {};", "misaligned"),
+        ("if (t == 2) out[blockIdx.x] = t * (1 << 30);", "overflows"),
+    ],
+)
+def test_the_sanitizer_finds_a_fault_in_any_order_of_threads(sanitize, body, message):
+    for _ in range(6):
+        with pytest.raises(RuntimeError, match=f"probe.*{message}"):
+            sanitize(body)
+
+
+def test_the_sanitizer_passes_what_barriers_atomics_and_fences_order(sanitize):
+    found = sanitize(
+        "cells[t] = t; __syncthreads(); atomicAdd(out, cells[31 - t]); if (t) return;"
+        "out[2 + blockIdx.x] = 5; __threadfence();"
+        "if (atomicAdd(out + 1, 1)) out[4] = out[2] + out[3];"
+    )
+    assert found[:5].tolist() == [2 * LANES.sum(), 2, 5, 5, 10]
+
+
 def test_warp_intrinsics_and_votes(run):
     expected = {
         "__shfl_sync(~0u, t, 3, 8)": LANES // 8 * 8 + 3,

@@ -52,6 +52,13 @@ Status answer(const std::function<void()>& body);
 // memory.cpp
 size_t bytes_in_use(int device);
 bool is_reachable(const void* address);
+enum Whereabouts { IN_AN_ALLOCATION, BESIDE_AN_ALLOCATION, ELSEWHERE };
+Whereabouts whereabouts(const char* address, size_t size);
+
+// sanitizing.cpp
+void note_launch(const CompiledKernel& kernel);
+void note_block();
+void note_interval();
 
 // streams.cpp
 struct Stream;

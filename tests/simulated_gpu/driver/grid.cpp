@@ -129,6 +129,7 @@ void run_block(unsigned int n_threads) {
     for (unsigned int number = 0; number < n_warps; ++number)
         warps[number] = {~0u >> (LANES - std::min<int>(n_threads - number * LANES, LANES)), 0};
     for (unsigned int n_living = n_threads; n_living && !failure;) {
+        note_interval();
         n_votes_at_barrier = n_votes;
         n_votes = n_living = 0;
         for (unsigned int turn = 0; turn < n_warps && !failure; ++turn) {
@@ -149,6 +150,7 @@ void run_blocks(unsigned int n_threads, unsigned int shared_bytes) {
         blockIdx = {unsigned(block % gridDim.x), row % gridDim.y, row / gridDim.y};
         std::fill(running->shared_memory, running->shared_memory_end, GARBAGE);
         memset(dynamic_shared_memory, GARBAGE, shared_bytes);
+        note_block();
         run_block(n_threads);
     }
 }
@@ -184,6 +186,7 @@ const char* run_grid(const CompiledKernel& kernel, const Geometry& geometry, voi
     gridDim = geometry.grid, blockDim = geometry.block;
     const unsigned int n_threads = blockDim.x * blockDim.y * blockDim.z;
     start_fibers(n_threads);
+    note_launch(kernel);
     char* guard = dynamic_shared_memory + geometry.shared_bytes;
     memset(guard, GARBAGE, GUARD_BYTES);
 

@@ -15,6 +15,7 @@ enum Kind { PAGEABLE, PINNED, ON_DEVICE, MANAGED };
 enum Direction { HOST_TO_HOST, TO_DEVICE, TO_HOST, WITHIN_DEVICES, INFERRED };
 
 constexpr size_t ALIGNMENT = 512;
+constexpr size_t MARGIN = 32 * ALIGNMENT;  // Unused bytes on both sides of an allocation.
 
 struct Allocation {
     size_t size;
@@ -46,9 +47,10 @@ size_t free_bytes() {
 Status allocate(void** address, size_t size, Kind kind) {
     return answer([&] {
         const bool fits = kind != ON_DEVICE || size <= free_bytes();
-        *address = fits ? aligned_alloc(ALIGNMENT, (size / ALIGNMENT + 1) * ALIGNMENT) : nullptr;
+        const size_t padded = (size / ALIGNMENT + 1) * ALIGNMENT + 2 * MARGIN;
+        *address = fits ? aligned_alloc(ALIGNMENT, padded) : nullptr;
         if (!*address) throw Refusal{OUT_OF_MEMORY, "out of memory"};
-        memset(*address, GARBAGE, size);
+        *address = memset(static_cast<char*>(*address) + MARGIN, GARBAGE, size);
         allocations[static_cast<char*>(*address)] = {size, kind, current_device};
     });
 }
@@ -59,7 +61,7 @@ Status release(void* address) {
         finish_all();
         if (!allocations.erase(static_cast<char*>(address)))
             throw Refusal{INVALID_VALUE, "this address was not allocated"};
-        free(address);
+        free(static_cast<char*>(address) - MARGIN);
     });
 }
 
@@ -98,6 +100,14 @@ size_t bytes_in_use(int device) {
 bool is_reachable(const void* address) {
     const Allocation found = holding(address, 0);
     return found.kind == ON_DEVICE ? found.device == current_device : found.kind != PAGEABLE;
+}
+
+Whereabouts whereabouts(const char* address, size_t size) {
+    const auto found = allocations.lower_bound(address + MARGIN);
+    if (found == allocations.end()) return ELSEWHERE;
+    const char *start = found->first, *end = start + found->second.size;
+    if (address >= start && address + size <= end) return IN_AN_ALLOCATION;
+    return address < end + MARGIN ? BESIDE_AN_ALLOCATION : ELSEWHERE;
 }
 
 API cudaMalloc(void** address, size_t size) { return allocate(address, size, ON_DEVICE); }

@@ -27,7 +27,7 @@ inline int __syncthreads_count(int vote) { return meet_block(vote); }
 inline int __syncthreads_or(int vote) { return meet_block(vote) > 0; }
 inline int __syncthreads_and(int vote) { return meet_block(!vote) == 0; }
 inline void __syncwarp(unsigned int mask = ~0u) { meet_warp(mask, nullptr, 0); }
-inline void __threadfence() {}
+inline void __threadfence() { note_fence(); }
 inline void __threadfence_block() {}
 
 template <class T> T __shfl_sync(unsigned int mask, T value, int source, int width = warpSize) {
@@ -55,12 +55,12 @@ inline unsigned int __ballot_sync(unsigned int mask, bool vote) {
 inline int __any_sync(unsigned int mask, bool vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned int mask, bool vote) { return __ballot_sync(mask, !vote) == 0; }
 
-// One thread runs at a time, so plain code is atomic.
-#define ATOMIC(name, result)                                 \
+// One thread runs at a time, so plain code is atomic. `volatile` tells sanitizing.cpp that it is.
+#define ATOMIC(name, result)                                  \
     template <class T, class U> T name(T* address, U given) { \
-        const T old = *address, value = given;               \
-        *address = result;                                   \
-        return old;                                          \
+        const T old = *(volatile T*)address, value = given;   \
+        *(volatile T*)address = result;                       \
+        return old;                                           \
     }
 ATOMIC(atomicAdd, old + value)
 ATOMIC(atomicSub, old - value)
@@ -73,5 +73,6 @@ ATOMIC(atomicExch, value)
 #undef ATOMIC
 
 template <class T, class U, class V> T atomicCAS(T* address, U expected, V value) {
-    return *address == T(expected) ? atomicExch(address, value) : *address;
+    const T old = *(volatile T*)address;
+    return old == T(expected) ? atomicExch(address, value) : old;
 }

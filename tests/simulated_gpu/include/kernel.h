@@ -39,5 +39,6 @@ extern char dynamic_shared_memory[];
 int meet_block(bool vote);
 Published meet_warp(unsigned int mask, const void* value, int size);
 void fail_kernel(const char* reason);
+void note_fence();
 }
 #pragma GCC visibility pop

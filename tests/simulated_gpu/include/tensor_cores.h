@@ -67,13 +67,13 @@ inline void multiply_tiles(float (&c)[4], unsigned int a0, unsigned int a1, unsi
 // A copy arrives only when its thread waits for it. Until then its place holds garbage.
 inline void start_copy(void* to, const void* from) {
     if (((size_t)to | (size_t)from) % 16) fail_kernel("cp.async needs addresses that 16 divides");
-    memset(to, 0xC1, 16);
+    *(uint4*)to = {0xC1C1C1C1, 0xC1C1C1C1, 0xC1C1C1C1, 0xC1C1C1C1};
     simulated::Copies& own = simulated::copies_of_thread();
     own.to[own.count] = to, own.from[own.count++] = from;
 }
 
 inline void finish_copies() {
     for (simulated::Copies& own = simulated::copies_of_thread(); own.count; --own.count) {
-        memcpy(own.to[own.count - 1], own.from[own.count - 1], 16);
+        *(uint4*)own.to[own.count - 1] = *(const uint4*)own.from[own.count - 1];
     }
 }

@@ -9,7 +9,8 @@ KERNEL fill_heaps(const int* firsts, const int* seconds, const double* values, i
     if (query >= n_queries || heads[query] == GONE) return;
     const Heaps heaps = {HEAP_ARGUMENTS};
     for (int end = heads[query]; end != GONE; end = links[end]) {
-        const HeapEntry entry = {values[end / 2], (end % 2 ? firsts : seconds)[end / 2]};
+        const int pair = end / 2;
+        const HeapEntry entry = {values[pair], (end % 2 ? firsts : seconds)[pair]};
         if (entry.precedes(heaps.at(query, 0))) heaps.replace_root(query, k, entry);
     }
     heads[query] = GONE;

@@ -116,7 +116,7 @@ class DeviceAssignment(PlainAssignment):
         sources, flags = gpu.empty((count,), gpu.xp.int64), gpu.empty((count,), gpu.xp.bool)
         targets = prefilter.rounded(self.leaders.blocks[0])
         kernel = Kernel("relabel_rows", 8, RELABELLING_CODE)
-        factors = prefilter.unit, self.margin, 5 * self.underflow
+        factors = prefilter.least_length, self.margin, 5 * self.underflow
         state = self.loaded_labels, self.slacks, self.changes, sources, flags
         for run, part, points, listed in self.rounded.batches(positions):
             screened, size = prefilter.screen(points, targets, listed), run.stop - run.start

@@ -79,7 +79,7 @@ class ScreenedNeighbours(DeviceNeighbours):
         if pruning.pays(prefilter, queries, request):
             edges = pruning.BestEdges(request.best_keys and request.best_keys(), self.squared)
             queries, targets, found = pruning.screen(prefilter, rounded, *sides, edges)
-        elif queries.shape[0] >= self.gpu.routes.fewest_to_mirror:
+        elif mirroring.pays(prefilter, queries.shape[0]):
             queries, targets, found = mirroring.screen(
                 prefilter, rounded, *sides, request.lower_only
             )

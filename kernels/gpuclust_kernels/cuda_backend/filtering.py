@@ -16,6 +16,7 @@ error for float32 coordinates, whose differences are then summed. Two more terms
   result errs by 18 eps (|x|^2 + |y|^2) for each 16 columns, which `SUMMING_ERROR` rounds up.
 """
 
+import math
 from collections.abc import Callable
 from functools import cache, cached_property
 from typing import NamedTuple
@@ -37,6 +38,9 @@ MARGIN = 1 - 1e-4
 
 SUMMING_ERROR = 2 * float(np.finfo(np.float32).eps)
 """For each column, and for 16 more that stand for the arithmetic after the products."""
+
+ROOT_ROOM = 1 + 2**-20
+"""Covers the rounding of a bound's root in float32. In float64, a root takes tens of steps."""
 
 SCALED_EXTENT = 64
 """Where a sample's farthest cell goes. Halves then hold a thousand times that, and a millionth."""
@@ -195,6 +199,10 @@ class Filter:
         self.unit = frame.unit / (frame.shrink * MARGIN)
         self.stretch = 1 / (frame.shrink * MARGIN) ** 2
         """A value times `unit` is at most this many times its bound plus twice both errors."""
+        self.least_length = 1 / (math.sqrt(self.unit) * ROOT_ROOM)
+        """A distance is at least this many times the root of its bound."""
+        self.most_length = math.sqrt(self.stretch / self.unit) * ROOT_ROOM
+        """And at most this many times the root of its bound plus twice both errors."""
         self.rounding = (
             *map(gpu.upload, (frame.origin, frame.scales)),
             frame.slack / frame.shrink + halves * SUMMING_ERROR * (self.width + 16),

@@ -10,14 +10,26 @@ from collections.abc import Callable, Iterator
 
 import numpy as np
 
-from gpuclust_kernels.cuda_backend.filtering import Filter, Points, Screened
+from gpuclust_kernels.cuda_backend.filtering import Filter, Points, Screened, tiling_for
 from gpuclust_kernels.cuda_backend.joining import scrambled
 from gpuclust_kernels.cuda_backend.launcher import Launcher
+from gpuclust_kernels.cuda_backend.pairwise import STEPS_PER_PAIR
 from gpuclust_kernels.cuda_backend.templates import THREADS, Kernel, groups_of
 from gpuclust_kernels.runtime import Array
 
 GROWTH = 4
 """Of the points that a query has met, in a step. It is then offered about three lists' worth."""
+
+
+def cost_of_bound(n_columns: int, halves: bool) -> float:
+    tiling, width = tiling_for(n_columns, halves)
+    return (width + STEPS_PER_PAIR) / tiling.speedup
+
+
+def pays(prefilter: Filter, n_queries: int) -> bool:
+    """The dearer a bound is, the fewer it takes to repay the steps' launches and offers."""
+    dearness = cost_of_bound(prefilter.n_columns, prefilter.halves) / cost_of_bound(32, True)
+    return n_queries**2 * dearness >= prefilter.gpu.routes.fewest_to_mirror**2
 
 
 def queries_first(gpu: Launcher, queries: Array, targets: Array, n_ids: int) -> Array:

@@ -65,7 +65,7 @@ def confirmed(
     squared = constants(SQUARED=int(targets.geometry == "euclidean"))
     code = SQUARE_TILE.code + squared + CONFIRMING_CODE + code_of(targets)
     kernel = Kernel("confirm_nearest", targets.dtype.itemsize, code)
-    arguments = *features, listed, count, *screened, prefilter.unit, prefilter.stretch, *errors
+    arguments = *features, listed, count, *screened, prefilter.unit, prefilter.most_length, *errors
     gpu.launch_threads(kernel, count, *arguments, *found, flags)
     unsure = gpu.selected(flags)
     if not (n_unsure := unsure.shape[0]):

@@ -44,6 +44,11 @@ def underflow_of(rows: Rows) -> float:
     return 2 * (rows.n_columns + 1) * weight * float(np.finfo(rows.dtype).tiny)
 
 
+def screens_finely(rows: Rows) -> bool:
+    """Whether a join has a screen in float32, which costs as much as measuring float32 rows."""
+    return rows.n_columns > FEW_FEATURES and rows.dtype.itemsize == 8
+
+
 class NearestCollector:
     """Keeps each query's k nearest by the tie rule. Its limit is that of the farthest."""
 
@@ -102,8 +107,7 @@ class RowJoin(TileJoin):
         self.features = features = features_of(gpu, own, targets)
         d, routes = targets.n_columns, gpu.routes
         is_large = min(len(own), len(targets)) >= routes.fewest_to_filter
-        # A screen in float32 costs about as much as measuring float32 rows.
-        halves, finely = suits_halves(gpu, d), d > FEW_FEATURES and targets.dtype.itemsize == 8
+        halves, finely = suits_halves(gpu, d), screens_finely(targets)
         screens = bool(targets.geometry) and is_large and (halves or finely)
         prunes = is_large and not screens and len(own) >= routes.fewest_to_prune
         if (prunes or screens) and not may_skip_pairs(gpu, targets, features):

@@ -38,7 +38,7 @@ class Routes(NamedTuple):
     """Of the pairs that a join screens. A pair costs about 32 times more alone than in a tile."""
 
     fewest_to_mirror: int = 1 << 15
-    """With fewer queries, some 100 offers to each one's list cost more than a second bound."""
+    """Queries of 32 halves. With fewer, some 100 offers to each cost more than a second bound."""
 
     queries_to_sample: int = 512
     """They give the first limits, which about 1 pair in 30 is below."""

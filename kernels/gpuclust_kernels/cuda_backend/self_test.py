@@ -21,6 +21,7 @@ from gpuclust_kernels.cuda_backend.filtering import (
     tiling_for,
 )
 from gpuclust_kernels.cuda_backend.launcher import Launcher
+from gpuclust_kernels.cuda_backend.neighbours import screens_finely
 from gpuclust_kernels.cuda_backend.pairwise import code_of
 from gpuclust_kernels.cuda_backend.pruning import MOST_FEATURES
 from gpuclust_kernels.cuda_backend.routes import EVERY_FALLBACK, EVERY_SHORTCUT
@@ -79,10 +80,10 @@ class SelfTest:
         elif linkage and linkage.has_form_under(rows.geometry):
             use = SHORTLIST, linkage.inertial, True
         elif trial in (trials.neighbours, trials.close_pairs):
-            if not suits_halves(self.gpu, rows.n_columns):
-                return
-            if rows.dtype.itemsize == 8:
+            if screens_finely(rows):
                 self.require(trials.float32_screen, (), trial, source=rows)
+            elif not suits_halves(self.gpu, rows.n_columns):
+                return
             use = NEAREST, False, False
         else:
             return

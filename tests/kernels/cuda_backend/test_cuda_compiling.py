@@ -248,6 +248,13 @@ def test_float64_instructions_of_float32_jobs(nvrtc, name, most):
     assert float64_instructions(compiled(nvrtc, hot_kernel(name), "sm_90").ptx) <= most
 
 
+@pytest.mark.parametrize("name", ["confirm_nearest", "relabel_rows", "shrink_slacks", "move_rows"])
+def test_an_iteration_of_k_means_takes_no_root_or_quotient_in_float64(nvrtc, name):
+    """Each is one line of PTX, but tens of instructions."""
+    ptx = compiled(nvrtc, Kernel(name, 4, VARIANTS.get(name, [""])[0]), "sm_90").ptx
+    assert ".f64" in ptx and not re.search(r"(sqrt|div|rcp)\S*\.f64", ptx)
+
+
 def float64_instructions(ptx):
     instructions = re.findall(r"^\s+(?:@\S+ )?(\w+)\S*\.f64", ptx, re.MULTILINE)
     return sum(each not in ("ld", "st", "mov", "selp") for each in instructions)

@@ -143,6 +143,19 @@ def test_a_bound_and_its_errors_enclose_the_value(cuda, n_features, halves):
         errors = to_host(queries.terms)[:, 3:] + to_host(targets.terms)[candidates, 3]
         assert (bounds[:, :3] <= values * prefilter.unit).all()
         assert (values * prefilter.unit <= (bounds[:, :3] + 2.0 * errors) * prefilter.stretch).all()
+        least, most = (np.sqrt(bounds[:, :3] + each).astype(float) for each in (0, 2 * errors))
+        assert (least * prefilter.least_length <= np.sqrt(values)).all()
+        assert (np.sqrt(values) <= most * prefilter.most_length).all()
+
+
+@pytest.mark.parametrize(
+    ("n_features", "halves", "fewest"),
+    [(32, True, 32_768), (384, True, 10_468), (8, False, 18_318), (32, False, 11_586)],
+)
+def test_dearer_bounds_serve_both_ends_from_fewer_queries(cuda, n_features, halves, fewest):
+    frame = frame_in(np.float32, np.zeros(n_features), np.ones(n_features), 1.0)
+    prefilter = Filter(cuda.gpu, frame, SHORTLIST, halves)
+    assert mirroring.pays(prefilter, fewest) and not mirroring.pays(prefilter, fewest - 1)
 
 
 @pytest.mark.parametrize("n_features", [3, 170])

@@ -220,6 +220,16 @@ def test_trials_run_every_kernel_that_jobs_use(launched):
     assert {kernel.name for kernel in tried} == {path.stem for path in FOLDER.glob("*.cu")}
 
 
+def test_a_card_without_tensor_cores_tries_a_joins_screen_when_rows_get_wider(
+    launched, monkeypatch
+):
+    monkeypatch.setattr(launcher, "started_architecture", lambda _: 70)
+    tried, used = launched
+    for n_features in 8, 9:
+        g.pairs_within(WIDE[:, :n_features], 2, backend="cupy")
+    assert "screen_fine_pairs" in {kernel.name for kernel in used} and used <= tried
+
+
 def test_a_pass_holds_for_later_processes_until_the_driver_changes(launched, monkeypatch):
     tried = launched[0]
 

@@ -7,10 +7,10 @@
 // the last bound leaves room for a nearer target.
 //
 // Given terms, a first candidate that the bounds alone show to be nearest is not measured, and its
-// height is an upper bound. `stretch` and `underflow` are those of filtering.py and assignment.py.
+// height is an upper bound. filtering.py has `most_length`, and rounded_rows.py has `underflow`.
 KERNEL confirm_nearest(const real* query_cells, const real* target_cells, const real* parameters,
                        const int64* block_ends, const int64* queries, int64 n_queries,
-                       const int* candidates, const float* bounds, double unit, double stretch,
+                       const int* candidates, const float* bounds, double unit, double most_length,
                        const float* query_terms, const float* target_terms, double underflow,
                        double* heights, int64* partners, bool* unsure) {
     const int64 entry = thread_in_grid();
@@ -21,7 +21,7 @@ KERNEL confirm_nearest(const real* query_cells, const real* target_cells, const 
     if (query_terms && candidates[0] != GONE) {
         const float errors = ((const PointTerms*)query_terms)[query].error +
                              ((const PointTerms*)target_terms)[candidates[0]].error;
-        const double most = sqrt((bounds[0] + 2.0 * errors) * stretch / unit) + underflow;
+        const double most = sqrt(bounds[0] + 2 * errors) * most_length + underflow;
         if (most * most * unit < fmin(bounds[1], bounds[LENGTH])) {
             heights[entry] = most, partners[entry] = candidates[0], unsure[entry] = false;
             return;

@@ -32,6 +32,7 @@ DRAWS_PER_RESAMPLE = 1000
 WEAK_SILHOUETTE = 0.25
 STABLE_OVERLAP = 0.75
 SIMILAR_STABILITY = 0.1
+NEARLY_AS_GOOD = 0.75
 FEW_ROWS = 30
 """Among fewer, chance reaches so high that only the plainest groups beat it."""
 
@@ -382,6 +383,11 @@ def praise(
     if others and best.merit > 0:
         share = others[0].merit / best.merit
         sentences.append(f"The runner-up is {others[0].k} clusters, with {share:.0%} of its merit.")
+        merits = {row.k: row.merit for row in table}
+        rising = (r for r in others if r.k > best.k and r.merit > merits.get(r.k - 1, np.inf))
+        finer = next(rising, others[0])
+        if finer is not others[0] and finer.merit > NEARLY_AS_GOOD * best.merit:
+            sentences.append(f"For a finer view, the merit peaks again at {finer.k} clusters.")
     if best.silhouette < WEAK_SILHOUETTE:
         sentences.append("A silhouette this low means that the clusters overlap.")
     if best.least_stability < STABLE_OVERLAP:

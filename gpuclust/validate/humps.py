@@ -15,6 +15,9 @@ from gpuclust_kernels.runtime import HostArray
 N_KNOTS = 24
 """So a hump needs about 4% of the rows. Fewer are outliers."""
 
+WIDE_GAP = 0.1
+"""A share of the range. Quantiles would step over such a gap, so its ends are knots too."""
+
 SHALLOW, DEEP = 0.75, 0.4
 """A trough is thinner than such a share of either side, or any ripple would do in many rows."""
 
@@ -33,7 +36,10 @@ def find_trough(column: HostArray, n_columns: int = 1, depth: float = SHALLOW) -
     # A heap on one value is a floor, a ceiling or a round number, and no hump.
     counts = np.minimum(counts, np.maximum(np.append(counts[1:], 0), np.append(0, counts[:-1])))
     ranks = counts.cumsum() - counts / 2
-    knots = np.unique(ranks.searchsorted(np.linspace(ranks[0], ranks[-1], N_KNOTS + 1)))
+    knots = ranks.searchsorted(np.linspace(ranks[0], ranks[-1], N_KNOTS + 1))
+    gaps = np.flatnonzero(np.diff(values) > WIDE_GAP * np.ptp(values))
+    gaps = gaps[(knots[1] <= gaps) & (gaps < knots[-2])]
+    knots = np.unique([*knots, *gaps, *gaps + 1])
     places, ranks = (values[knots] - values[0]) / np.ptp(values), ranks[knots]
     first, middle, last = rising_triples(len(knots))
     sizes = ranks[middle] - ranks[first], ranks[last] - ranks[middle]
@@ -45,6 +51,14 @@ def find_trough(column: HostArray, n_columns: int = 1, depth: float = SHALLOW) -
     if evidence.max() < LEAST_EVIDENCE + math.log(n_columns) / 2:
         return None
     return float(values[knots[list(divmod(evidence.argmax(), len(knots)))]].mean())
+
+
+def variance_in_humps(column: HostArray) -> float:
+    """What is left of the variance once the column is cut at each deep trough."""
+    if (trough := find_trough(column, depth=DEEP)) is None:
+        return float(column.var())
+    sides = column[column <= trough], column[column > trough]
+    return sum(len(side) * variance_in_humps(side) for side in sides) / len(column)
 
 
 @cache
@@ -72,11 +86,11 @@ def unrelated_columns(codes: HostArray, X: HostArray) -> HostArray:
 
 
 def idle_categories(codes: HostArray, is_amount: HostArray, is_category: HostArray) -> list[int]:
-    """Those of a few categories that no other column follows, where amounts show clear groups."""
+    """Those of a few categories that no other column follows, where amounts show groups."""
     width = codes.shape[1]
     if 2 * is_category.sum() > width or np.isnan(codes).all(axis=0).any():
         return []
-    if all(find_trough(column, width, DEEP) is None for column in codes.T[is_amount]):
+    if all(find_trough(column, width) is None for column in codes.T[is_amount]):
         return []
     X = in_unit_range(codes)
     return [
@@ -108,7 +122,7 @@ def weights_of_humps(codes: HostArray, is_amount: HostArray) -> HostArray:
     X, sides = in_unit_range(codes), {j: codes[:, j] > trough for j, trough in deep.items()}
     others = np.delete(X, humped, axis=1)
     if np.all([unrelated_columns(side, others) for side in sides.values()], axis=0).mean() > 0.5:
-        within = [sum(s.mean() * X[s, j].var() for s in (side, ~side)) for j, side in sides.items()]
-        kept = max(*(within / X[:, list(sides)].var(axis=0)), len(humped) / (2 * others.shape[1]))
+        within = (variance_in_humps(X[~np.isnan(codes[:, j]), j]) / X[:, j].var() for j in deep)
+        kept = max(*within, len(humped) / (2 * others.shape[1]))
         weights[humped] = max(round(1 / kept, 1), 1)
     return weights

@@ -33,12 +33,12 @@ def test_steps_skew_and_one_factor_are_no_groups(kind):
     assert "no evidence of groups" in found.warnings[0]
 
 
-@pytest.mark.parametrize("shift", [6, 10])
-def test_a_column_with_clear_groups_does_not_drown(shift):
-    X, truth = np.random.default_rng(0).normal(size=(300, 5)), np.arange(300) % 2
+@pytest.mark.parametrize(("shift", "sizes"), [(6, [150, 150]), (10, [270, 30]), (8, [100] * 3)])
+def test_a_column_with_clear_groups_does_not_drown(shift, sizes):
+    X, truth = np.random.default_rng(0).normal(size=(300, 5)), np.arange(len(sizes)).repeat(sizes)
     X[:, 0] += shift * truth
     found = analyze(pd.DataFrame(X, columns=list("abcde")))
-    assert (found.n_clusters, found.has_structure, found.warnings) == (2, True, [])
+    assert (found.n_clusters, found.has_structure, found.warnings) == (len(sizes), True, [])
     assert gpuclust.validate.adjusted_rand(found.labels, truth) > 0.97
 
 
@@ -123,6 +123,11 @@ def test_hdbscan_leaves_noise_without_a_cluster():
         "1 - Never<2 - Rarely<3 - Sometimes<4 - Often<5 - Always",
         "Poor<Fair<Good<Very good<Excellent",
         "LOW<MEDIUM<HIGH",
+        "Not at all confident<Not so confident<Somewhat confident<Very confident (4)",
+        "Not important<Slightly important<Important<Very important",
+        "Very uncomfortable<Uncomfortable<Neutral<Comfortable",
+        "Somewhat unlikely<Slightly unlikely<Slightly likely<Extremely likely",
+        "Definitely not<Probably not<Might or might not<Probably yes",
     ],
 )
 def test_answer_scales_are_put_in_order(levels):

@@ -5,8 +5,9 @@ from sklearn.datasets import make_moons
 
 from bench.structureless import structureless
 from gpuclust import validate
+from gpuclust.validate.choosing import by_silhouettes
 from gpuclust.validate.copula import Copula
-from gpuclust.validate.humps import find_trough
+from gpuclust.validate.humps import DEEP, find_trough
 
 
 @pytest.mark.parametrize("kind", ["related counts", "items 1 to 5", "exam"])
@@ -26,10 +27,23 @@ def test_only_two_humps_have_a_trough():
     assert 2 < find_trough(random.normal(size=300) + 6 * (np.arange(300) % 2)) < 4
 
 
+def test_a_wide_gap_shows_a_small_hump_but_no_outliers():
+    column = np.random.default_rng(0).normal(size=300)
+    assert 3 < find_trough(column + 10 * (np.arange(300) < 24), 6, DEEP) < 7
+    assert find_trough(column + 10 * (np.arange(300) < 4)) is None
+
+
 @pytest.mark.parametrize("kind", ["counts", "skewed steps", "lognormal"])
 def test_choose_k_takes_neither_steps_nor_skew_for_groups(kind):
     found = validate.choose_k(structureless(kind, 200, 0), range(2, 9), n_draws=10)
     assert not found.has_structure
+
+
+def test_a_second_peak_of_the_merit_is_named():
+    silhouettes = enumerate([0.5, 0.8, 0.75, 0.6, 0.65, 0.7, 0.5], 2)
+    table = [validate.Candidate(k, s, 0.1, 0.2, 1, 1, 0, 0, 0, 50, False) for k, s in silhouettes]
+    assert "peaks again at 7 clusters" in by_silhouettes(table, 5, 500).reason
+    assert "peaks again" not in by_silhouettes(table[:4], 5, 500).reason
 
 
 def test_choose_k_sees_islands_and_says_if_its_method_does_not_follow_them():

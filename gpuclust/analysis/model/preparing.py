@@ -103,7 +103,7 @@ def without_idle_categories(sheet: Sheet, roles: Roles, options: Options, log: L
         return roles
     found = idle_categories(encode(sheet, roles.used, options), types == "numeric", is_category)
     if idle := [roles.used[j] for j in found]:
-        reason = "the numbers show clear groups, which such unrelated categories would only cut up"
+        reason = "the numbers show groups, which such unrelated categories would only cut up"
         log.chose("features", f"Only describe {listed([each.name for each in idle])}", reason)
     used = [variable for j, variable in enumerate(roles.used) if j not in found]
     return replace(roles, used=used, described=[*roles.described, *idle])

@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Hashable
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -108,6 +108,10 @@ class RowFindings(Findings):
     @abstractmethod
     def amounts(self, position: int) -> HostArray:
         """One of `columns` in the table's units, with filled gaps. NaN unless it holds amounts."""
+
+    @abstractmethod
+    def origin(self, position: int) -> Any:
+        """The date or duration from which those amounts count in seconds, or None."""
 
     @abstractmethod
     def categories(self, position: int) -> tuple[Hashable, ...]:

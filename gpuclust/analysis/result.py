@@ -99,9 +99,11 @@ class Analysis(RowFindings):
         is_lost = self.columns[position].type != "numeric" or fit.transform.centred[position]
         return self.values[:, position] / (np.nan if is_lost or not factor else factor) + centre
 
+    def origin(self, position: int) -> Any:
+        return cast(RowClassifier, self._classifier).variables[position].feature.origin
+
     def categories(self, position: int) -> tuple[Hashable, ...]:
-        fit = cast(RowClassifier, self._classifier)
-        variable = fit.variables[position]
+        variable = cast(RowClassifier, self._classifier).variables[position]
         return () if variable.type == "ordinal" else variable.feature.labels
 
     def to_dict(self) -> dict[str, Any]:

@@ -3,9 +3,11 @@
 from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from textwrap import wrap
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.lines import Line2D
 
 from gpuclust._core import members_of, shortened
@@ -13,6 +15,7 @@ from gpuclust._core.text import readable
 from gpuclust.plot import _drawing
 from gpuclust.plot.colors import INK, colors_of
 from gpuclust.plot.svg import text_width
+from gpuclust.validate.profiles import notation_of_times
 from gpuclust_kernels.runtime import HostArray
 
 N_BINS, TAIL = 30, 0.005
@@ -52,6 +55,16 @@ def amounts_by_cluster(ax: Axes, values: HostArray, labels: HostArray, k: int, c
     values = values.clip(low, high)
     counts = [np.histogram(values[rows], edges)[0] for rows in members_of(labels, k)]
     ridges(ax, edges, np.array(counts), column)
+
+
+def mark_times(axis: Axis, origin: Any) -> None:
+    """If the axis counts seconds from a date or a duration, mark it with those."""
+    if origin is not None:
+        low, high = axis.get_view_interval()
+        show = notation_of_times(origin, high - low)
+        ticks = np.linspace(low, high, 7)[1::2]
+        style: dict[str, Any] = {"rotation": 90, "va": "center"} if axis is axis.axes.yaxis else {}
+        axis.set_ticks(ticks, [show(tick) for tick in ticks.tolist()], **style)
 
 
 def levels_by_cluster(ax: Axes, shares: Mapping[str, HostArray], column: str) -> None:

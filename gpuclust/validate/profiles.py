@@ -255,7 +255,7 @@ def explained(traits: list[Trait], sizes: HostArray, is_ordered: bool) -> float:
 
 
 def notation_of(coder: TraitCoder) -> Notation:
-    """Numbers show about three digits of their range, and dates over a week apart no clock."""
+    """Numbers show about three digits of their range."""
     if coder.shown is not None:
         return Notation("{:.0%}")
     if math.isnan(coder.low):
@@ -263,9 +263,14 @@ def notation_of(coder: TraitCoder) -> Notation:
     if (origin := coder.feature.origin) is None:
         magnitude = math.floor(math.log10(coder.span or abs(coder.low) or 1))
         return Notation(f"{{:z.{max(0, 2 - magnitude)}f}}" if -6 < magnitude < 12 else "{:.6g}")
+    return notation_of_times(origin, coder.span)
+
+
+def notation_of_times(origin: Any, span: float) -> Notation:
+    """Dates over a week apart show no clock."""
     if origin.dtype.kind == "m":
         return Notation("timedelta64[s]", origin)
-    return Notation("datetime64[D]" if coder.span > 7 * 86400 else "datetime64[s]", origin)
+    return Notation("datetime64[D]" if span > 7 * 86400 else "datetime64[s]", origin)
 
 
 def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
@@ -280,7 +285,9 @@ def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
     def phrase(trait: Trait) -> str:
         mean = trait.means[cluster]
         if trait.level is None:
-            word = "high" if trait.deviations[cluster] > 0 else "low"
+            is_date = isinstance(trait.show.origin, np.datetime64)
+            more, less = ("late", "early") if is_date else ("high", "low")
+            word = more if trait.deviations[cluster] > 0 else less
             return f"{word} {trait.name} ({trait.show(mean)})"
         name = trait._replace(level=None).name
         is_yes = ANSWERS.get(str(trait.level).casefold()) if trait.column in two_valued else None

@@ -41,8 +41,8 @@ def test_frames_with_categories_dates_and_gaps(library):
         "since           2020-01-12  2020-01-02  2020-01-22",
         "rows                     6           3           3",
         "",
-        "a: low since (2020-01-02), region is always north, low spend (20). Typical row: 2.",
-        "b: region is always south, high spend (150), high since (2020-01-22). Typical row: 4.",
+        "a: early since (2020-01-02), region is always north, low spend (20). Typical row: 2.",
+        "b: region is always south, high spend (150), late since (2020-01-22). Typical row: 4.",
     ]
     assert_array_equal(found.traits[0].gaps, [0, 1])
 

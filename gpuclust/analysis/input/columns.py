@@ -15,7 +15,7 @@ from gpuclust._frames.schema import Feature
 from gpuclust.analysis.findings import Log
 from gpuclust.analysis.input import missing, recognising, scales, screening
 from gpuclust.analysis.input.missing import without
-from gpuclust.analysis.input.sheets import Sheet, as_labels
+from gpuclust.analysis.input.sheets import Sheet, as_dates, as_labels
 from gpuclust.analysis.input.spelling import other_spellings, respelt, usual_spellings
 from gpuclust.analysis.options import Options, as_word
 from gpuclust_kernels.formulas.mixed import MIXED
@@ -23,6 +23,8 @@ from gpuclust_kernels.runtime import HostArray
 
 MIXED_METRICS = tuple(metric.name for metric in MIXED)
 FOR_CATEGORIES = (None, "hamming", *MIXED_METRICS)
+FEW_DATES = 12
+"""So many that recur are more likely waves or batches, and stay categories."""
 
 
 @dataclass(frozen=True)
@@ -53,6 +55,12 @@ class Variable:
         codes = *options.missing_values, *self.missing_codes
         labels = self.feature.labels
         column = without(sheet.columns[self.name], [c for c in codes if as_word(c) not in labels])
+        if isinstance(self.feature.origin, np.datetime64) and column.type == "nominal":
+            dates = as_dates(column)
+            sheet.refuse(
+                column, dates.missing > column.missing, "which is no date like 2024-01-31."
+            )
+            return dates
         if not self.is_text:
             return checked_numbers(sheet, column, options)
         column = respelt(as_labels(column), labels) if self.merges_spellings else as_labels(column)
@@ -218,6 +226,11 @@ def doubt_about(variable: Variable, column: Column, options: Options) -> str | N
             f"{name!r} helps to form the clusters. If it holds known groups to compare them with, "
             f"pass {options.flag('describe', [*options.describe, name])}."
         )
+    if len(variable.feature.labels) > FEW_DATES and recognising.has_written_dates(column):
+        return (
+            f"Each date in {name!r} counts as a category of its own. To measure the time between "
+            "them, use the form 2024-01-31 in every cell."
+        )
     if variable.type == "numeric" and column.holds_numbers:
         return recognising.doubt_about_numbers(column, options)
     return None
@@ -230,6 +243,10 @@ def fit_variable(
     name, levels = str(column.name), column.levels
     if declared is None and name in sheet.problems:
         raise ValueError(sheet.problems[name])
+    if str(declared) in ("None", "numeric") and recognising.has_written_dates(column):
+        is_time = declared or len(column.factors[0]) > min(FEW_DATES, len(column.cells) / 2)
+        if is_time and (dates := as_dates(column)).missing.sum() == column.missing.sum():
+            column = dates
     kind = column.type or "numeric"
     if declared is not None:
         kind, levels = declared_type(column, declared)

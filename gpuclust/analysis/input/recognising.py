@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 
@@ -68,7 +68,7 @@ def reason_to_leave_out(
         return "earlier clusters"
     if IDENTIFIER_NAME.fullmatch(name):
         return "identifier"
-    if filled.dtype.kind == "M" or is_date_part(name, filled, names):
+    if filled.dtype.kind == "M" or is_date_part(name, filled, names) or has_written_dates(column):
         return "date"
     reason = None
     if column.holds_numbers:
@@ -77,6 +77,14 @@ def reason_to_leave_out(
     elif column.type == "nominal":
         reason = judge_text(name, Counter(map(str, filled.tolist())))
     return reason or ("mostly empty" if 2 * len(filled) < n_rows else None)
+
+
+def has_written_dates(column: Column) -> bool:
+    if column.type != "nominal":
+        return False
+    labels, places = column.factors
+    is_date = np.array([bool(WRITTEN_DATE.fullmatch(str(label))) for label in labels])
+    return bool(labels) and bool(is_date[places[places >= 0]].mean() >= 0.8)
 
 
 def is_named_like_an_index(name: str, names: Sequence[str]) -> bool:
@@ -119,20 +127,14 @@ def judge_numbers(name: str, values: HostArray, may_be_index: bool) -> str | Non
 
 def judge_text(name: str, counts: Counter[str]) -> str | None:
     n, n_distinct = counts.total(), len(counts)
-
-    def share(test: Callable[[str], object]) -> float:
-        return sum(count for cell, count in counts.items() if test(cell)) / n
-
-    if share(WRITTEN_DATE.fullmatch) >= 0.8:
-        return "date"
-    is_wordy = share(lambda cell: len(cell.split()) >= WORDS_IN_FREE_TEXT) >= 0.5
+    is_wordy = 2 * sum(counts[c] for c in counts if len(c.split()) >= WORDS_IN_FREE_TEXT) >= n
     is_varied = n_distinct == n > 2 or n_distinct > max(n / 2, 9)
     is_many = n_distinct > FEW_LEVELS
     if TEXT_NAME.fullmatch(name) and (is_wordy or is_varied or is_many):
         return "free text"
     if is_wordy and (is_varied or (is_many and n_distinct > n / 10)):
         return "free text"
-    return "identifier" if is_varied or (is_many and share(str.isdecimal) == 1) else None
+    return "identifier" if is_varied or (is_many and all(map(str.isdecimal, counts))) else None
 
 
 def same_unit_columns(columns: Sequence[Column]) -> list[str]:

@@ -276,6 +276,14 @@ def as_from_file(texts: list[Column]) -> tuple[dict[str, Column], dict[str, str]
     return by_name(read_columns(frame, "table")), problems
 
 
+def as_dates(column: Column) -> Column:
+    """Read text in the forms of ISO 8601. Others may have the day or the month first."""
+    import pandas as pd
+
+    times = pd.to_datetime(pd.Series(column.cells), format="ISO8601", errors="coerce", utc=True)
+    return from_series(column.name, times.dt.tz_localize(None))
+
+
 def as_labels(column: Column) -> Column:
     """Write the cells as text, so that 1, 1.0 and "1" are one category in any kind of table."""
     filled = column.cells[column.filled]

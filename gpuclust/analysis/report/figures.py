@@ -57,6 +57,7 @@ def distributions(analysis: RowFindings) -> Iterator[Plate]:
             details.levels_by_cluster(ax, shares, name)
         elif (rows := ~np.isnan(values) & (labels >= 0) & (labels < k)).any():
             details.amounts_by_cluster(ax, values[rows], labels[rows], k, name)
+            details.mark_times(ax.xaxis, analysis.origin(j))
         else:
             continue
         caption = f"The clusters explain {percent(uses[j].explained)} of its variation."
@@ -115,7 +116,7 @@ def axes_for_names(names: list[str]) -> Axes:
 
 def curves(analysis: RowFindings) -> Iterator[Plate]:
     k = analysis.n_clusters
-    for score, (title, caption) in CURVES.items():
+    for score, (title, caption) in CURVES.items() if len(analysis.candidates) > 1 else ():
         if not np.isnan([getattr(row, score) for row in analysis.candidates]).all():
             ax = plot.k_curve(analysis.candidates, score, chosen=k, ax=fixed_axes(HALF_WIDTH, 210))
             yield plate(f"k-{score}", ax, title, caption, grid="y")

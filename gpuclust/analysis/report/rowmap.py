@@ -45,6 +45,8 @@ class RowMap:
             caption += "." if sum(shares) > 0.9 else ", so clusters that overlap here may differ."
         ax.autoscale_view()
         ax.apply_aspect()
+        for j, axis in enumerate((ax.xaxis, ax.yaxis) if self.is_plain else ()):
+            details.mark_times(axis, analysis.origin(j))
         if analysis.row_names is not None and analysis.n_rows <= MOST_LISTED_ROWS:
             n_unnamed = details.name_dots(ax, xy, analysis.row_names[self.dots].tolist())
             caption += f" There is no room to name {n_unnamed} of them." * bool(n_unnamed)
@@ -57,7 +59,9 @@ class RowMap:
         for j, use in enumerate([] if self.analysis.is_embedding else self.analysis.columns):
             values, name = self.analysis.values[self.dots, j], shortened(use.name)
             if not (levels := self.analysis.categories(j)):
-                yield values, f"higher {name}", f"lower {name}"
+                is_date = isinstance(self.analysis.origin(j), np.datetime64)
+                more, less = ("later", "earlier") if is_date else ("higher", "lower")
+                yield values, f"{more} {name}", f"{less} {name}"
             for code, level in zip(np.unique(values), levels, strict=False):
                 yield 1.0 * (values == code), f"{name} is {shortened(level)}", None
 

@@ -133,5 +133,8 @@ def as_text(model: Model, facts: dict[str, Any], file: Path) -> str:
     title = f"{file}: {counted(facts['n_rows'], 'row')} in the {clusters}"
     notes = [f"Warning: {printable(warning)}" for warning in facts["warnings"]]
     if n_without := facts["n_without_cluster"]:
-        notes.append(f"{counted(n_without, 'row')} had too many gaps, and got no cluster.")
+        or_noise = " or lay in noise" * (model._classifier.options.method == "hdbscan")
+        notes.append(
+            f"{counted(n_without, 'row')} had too many gaps{or_noise}, and got no cluster."
+        )
     return "\n\n".join([printable(title), aligned(rows, ">>>><"), *notes])

@@ -1,6 +1,7 @@
 """What an analyst takes away: descriptions, cross tables, turned tables, trees and figures."""
 
 import json
+import re
 from xml.etree import ElementTree
 
 import numpy as np
@@ -81,6 +82,49 @@ def test_answer_scales_are_described_by_their_sides():
     assert_allclose(found.columns[0].explained, np.corrcoef(ranks, truth)[0, 1] ** 2)
 
 
+def members_since():
+    random, truth = np.random.default_rng(0), np.arange(40) % 2
+    days = pd.to_timedelta(700 * truth + random.integers(60, size=40), "D")
+    joined = pd.Timestamp("2020-01-01") + days
+    return pd.DataFrame({"joined": joined, "spend": truth + random.normal(0, 0.2, 40)}), truth
+
+
+def test_written_dates_count_as_times_and_are_drawn_as_dates():
+    stored, truth = members_since()
+    written = stored.assign(joined=stored.joined.dt.strftime("%Y-%m-%d"))
+    found, expected = (analyze(each, 2, columns=["joined", "spend"]) for each in (written, stored))
+    assert_array_equal(found.values, expected.values)
+    assert "late joined (2021-12-" in found.profile.descriptions[found.labels[1]]
+    ticks = re.findall(r">(20\d\d)-\d\d-\d\d</text>", gpuclust.report.render(found))
+    assert ticks == ["2020", "2021", "2021"] * 2  # The map's, and the distribution's.
+    for model in found, expected:
+        assert same(model.predict(written.assign(spend=0.5)), truth)
+    with pytest.raises(ValueError, match="'soon' in row 3, which is no date"):
+        found.predict(written.assign(joined=written.joined.mask(written.index == 3, "soon")))
+
+
+def test_ambiguous_or_few_dates_stay_categories():
+    table, truth = members_since()
+    table["wave"] = np.array(["2020-01-01", "2021-01-01"])[truth]
+    table["joined"] = table.joined.dt.strftime("%d/%m/%Y")
+    found = analyze(table, 2, columns=["joined", "spend"], describe=["wave"])
+    assert "Each date in 'joined' counts as a category" in found.warnings[0]
+    assert found.known_groups["wave"].adjusted_rand == 1
+
+
+def test_names_with_commas_are_listed_between_semicolons():
+    table = pd.DataFrame({"x": [0, 1, 3, 9.5]}, ["Doe, A", "Doe, B", "Poe", "Roe"])
+    assert "Doe, B; Doe, A; Poe" in str(analyze(table, 2))
+
+
+def test_predict_does_not_blame_gaps_for_noise(command, capsys):
+    table = blobs()[0]
+    table.loc[90] = 200
+    assert command(table, "--method hdbscan --save model")[0] == 0
+    assert main(["predict", "model", "in.csv"]) == 0
+    assert "1 row had too many gaps or lay in noise" in capsys.readouterr().out
+
+
 def test_a_table_of_categories_is_not_told_to_let_one_number_decide():
     random, truth = np.random.default_rng(0), np.arange(90) % 2
     flags = (random.random((90, 9)) < 0.15 * np.sign(np.arange(9))) != truth[:, None]
@@ -94,6 +138,8 @@ def test_the_columns_are_scaled_and_then_clustered():
     standardised = gpuclust.prepare.standardise(table[list("abcdef")]).values
     assert_allclose(found.tree[:, 2], gpuclust.linkage(np.transpose(standardised), "ward")[:, 2])
     assert str(found).startswith("2 clusters in 6 columns")
+    page = gpuclust.report.render(found)
+    assert "6 columns clustered on 60 rows" in page and "Only 2 clusters were scored" in page
     with pytest.raises(ValueError, match="clusters of columns"):
         found.predict(table)
 

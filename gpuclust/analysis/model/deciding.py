@@ -30,9 +30,10 @@ def choose_count(survey: CountScores | None, n_rows: int, options: Options, log:
         k = found.k if found else 2
         log.chose(step, str(k), found.reason if found else "there are too few rows to score any")
     if found and not found.has_structure:
-        few = "There are too few rows to tell whether they form groups."
+        units = "columns" if options.transpose else "rows"
+        few = f"There are too few {units} to tell whether they form groups."
         log.warnings.append(
-            f"{few if n_rows < FEW_ROWS else 'The rows show no evidence of groups.'} Take the "
+            f"{few if n_rows < FEW_ROWS else f'The {units} show no evidence of groups.'} Take the "
             "clusters as a way to divide them, and not as types that were discovered."
         )
     return k
@@ -58,7 +59,7 @@ def choose_method(
     default, contest = str(checks.procedure.method), survey and survey.contest
     if not (survey and contest and k and survey.suggestion.has_structure and k in survey.counts):
         reason = "it favours compact clusters" if default == "ward" else "it suits any distance"
-        rivals = "; Genie and HDBSCAN, the runners-up, need groups of amounts with space between"
+        rivals = "; other methods compete only where columns of numbers show groups"
         if options.method is None:
             log.chose("method", NAMES[default], reason + rivals)
         return checks, tried(checks.rows, survey.cuts if survey else [], {})

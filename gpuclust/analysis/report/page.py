@@ -89,9 +89,11 @@ def answer(analysis: RowFindings, title: str) -> Markup:
     n_clustered = int(analysis.sizes.sum())
     basis = counted(len(analysis.columns), "column") if analysis.columns else "given distances"
     scope = f"{counted(n_clustered, 'row')} clustered on {basis}"
+    if analysis.is_transposed:
+        scope = f"{n_clustered:,} columns clustered on {counted(len(analysis.columns), 'row')}"
     if n_aside := len(analysis.labels) - n_clustered:
         scope += f", and {n_aside:,} in no cluster"
-    scope += ". Each row here is a column of the table." * analysis.is_transposed
+    scope += ". Below, the table is turned, so each is called a row." * analysis.is_transposed
     header = tag("header", tag("h1", title), aside(scope))
     warnings = bullets([ADVICE.split(text)[0] for text in analysis.warnings], "warnings")
     clusters = section("The clusters", tables.clusters(analysis))
@@ -132,7 +134,9 @@ def evidence(analysis: RowFindings) -> list[Markup]:
 
 def on_count(analysis: RowFindings) -> str:
     k, tried = analysis.n_clusters, [row.k for row in analysis.candidates]
-    among = f"Of {tried[0]} to {tried[-1]} clusters" if len(tried) > 1 else "With so few rows"
+    if len(tried) == 1:
+        return f"Only {tried[0]} clusters were scored, so there is no other number to compare."
+    among = f"Of {tried[0]} to {tried[-1]} clusters"
     if not analysis.has_structure:
         why = ", the simplest division that is stable" * (k == analysis.suggested)
         return f"{among}, no number clearly beats chance. This report has {k:,}{why}."

@@ -97,17 +97,18 @@ def cluster_lines(analysis: Findings) -> list[str]:
     return [head, *lines, *([f"and {rest:,} smaller ones"] if rest > 0 else [])]
 
 
-def members(analysis: RowFindings, cluster: int) -> list[str]:
+def members(analysis: RowFindings, cluster: int) -> str:
     """The names of a cluster's rows, the typical one first, if the table is small and has names."""
     if analysis.row_names is None or len(analysis.labels) > MOST_LISTED_ROWS:
-        return []
+        return ""
     rows, typical = np.flatnonzero(analysis.labels == cluster), analysis.profile.typical_rows
-    return analysis.row_names[[typical[cluster], *rows[rows != typical[cluster]]]].tolist()
+    names = analysis.row_names[[typical[cluster], *rows[rows != typical[cluster]]]]
+    return ("; " if "," in "".join(analysis.row_names) else ", ").join(names)
 
 
 def member_lines(analysis: RowFindings) -> list[str]:
     lines = [
-        wrapped(", ".join(names), f"{cluster:7}  ")
+        wrapped(names, f"{cluster:7}  ")
         for cluster in range(min(analysis.n_clusters, MOST_CLUSTERS))
         if (names := members(analysis, cluster))
     ]

@@ -83,7 +83,7 @@ def clusters(analysis: RowFindings) -> list[Markup]:
             facts.append(tag("span", f"silhouette {score(silhouettes[cluster])}"))
             facts.append(tag("span", f"stability {score(overlap)}", class_=doubt))
         traits = tag("p", sentence(description)) if analysis.profile.traits else None
-        listing = ", ".join(members(analysis, cluster))
+        listing = members(analysis, cluster)
         words = traits, tag("p", facts, class_="facts"), aside(listing) if listing else None
         length = bar(size / sizes.max())
         cards.append(tag("li", badge(cluster), tag("div", words), length, class_=f"c{cluster}"))

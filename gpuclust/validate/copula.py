@@ -4,6 +4,7 @@ The latent correlations are those that give the table's own after the values are
 NORTA (Cario and Nelson 1997). Here they are solved for in Mehler's series, without simulation.
 """
 
+from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cache
 from statistics import NormalDist
@@ -23,7 +24,7 @@ MOST_COLUMNS_TO_ADJUST = 200
 class Copula:
     """`ranked` has each column's values in their order, and `axes` mixes noise into their ranks."""
 
-    ranked: list[HostArray]
+    ranked: Iterable[HostArray]
     axes: HostArray
     missing: HostArray
 
@@ -39,7 +40,7 @@ class Copula:
             return cls(ranked, axes, missing)
         series = [hermite_series(each[order]) for each, order in zip(scores.T, orders, strict=True)]
         for j in np.flatnonzero(~is_nominal):
-            if find_trough(ranked[j], len(ranked)) is not None:
+            if has_humps(ranked[j], len(ranked)):
                 ranked[j] = one_hump(ranked[j])
         seen = (~missing).astype(float)
         found = scores.T @ scores / np.maximum(seen.T @ seen, 1)
@@ -78,6 +79,10 @@ def quantile_table() -> tuple[HostArray, HostArray]:
 
 def normal_quantiles(n: int, low: float = 0, high: float = 1) -> HostArray:
     return np.interp(low + (high - low) * (np.arange(n) + 0.5) / n, *quantile_table())
+
+
+def has_humps(ranked: HostArray, n_columns: int) -> bool:
+    return find_trough(ranked, n_columns) is not None
 
 
 def one_hump(ranked: HostArray) -> HostArray:

@@ -15,8 +15,8 @@ from gpuclust._core import as_floats
 from gpuclust._measuring.packing import read_bytes
 from gpuclust.distance import pdist
 from gpuclust.validate.clusterer import Clusterer
-from gpuclust.validate.copula import MOST_COLUMNS_TO_ADJUST, Copula
-from gpuclust.validate.sparse_copula import SparseCopula
+from gpuclust.validate.copula import Copula
+from gpuclust.validate.sparse_copula import SparseCopula, fit_sparse
 from gpuclust_kernels import Rows
 from gpuclust_kernels.runtime import HostArray, Progress, is_sparse
 from gpuclust_kernels.sparse_rows import with_values
@@ -96,15 +96,13 @@ def table_maker(
         is_nominal = np.zeros(codes.shape[1], bool)
     elif (schema := measure.values["schema_"]) is None:
         codes = clusterer.data if source.is_sparse else as_floats(clusterer.data, "X")
-        if source.is_sparse and codes.shape[1] <= MOST_COLUMNS_TO_ADJUST:
-            codes = codes.toarray()  # Only the sample, and only of so few columns.
         is_nominal = np.broadcast_to(False, codes.shape[1])
     else:
         (codes,) = schema.encode({"X": clusterer.data})
         is_nominal = np.array([feature.type == "nominal" for feature in schema.features])
         metric = replace(measure, values=measure.values | {"schema_": None, "names_": None})
     if is_sparse(codes):
-        copula = SparseCopula(codes)
+        copula = fit_sparse(codes)
     else:
         copula = Copula.fit(codes.astype(np.float64), is_nominal)
     # Some measures are undefined on such rows, so a reference has them only if the table does.

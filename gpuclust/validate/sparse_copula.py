@@ -1,14 +1,53 @@
-"""The Gaussian copula of a wide table, fitted and drawn from its stored cells alone."""
+"""The Gaussian copula of a sparse table, fitted and drawn from its stored cells alone."""
 
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from gpuclust.validate.copula import normal_quantiles, root
+from gpuclust.validate.copula import (
+    MOST_COLUMNS_TO_ADJUST,
+    Copula,
+    has_humps,
+    hermite_series,
+    latent_correlations,
+    normal_quantiles,
+    normal_scores,
+    one_hump,
+    root,
+    standardised,
+)
 from gpuclust_kernels.runtime import HostArray, spans
 
 CELLS_PER_PART = 1 << 21
 MOST_COLUMNS_TO_FACTOR = 1000
+
+
+def fit_sparse(X: Any) -> "Copula | SparseCopula":
+    """A narrow table is adjusted as `Copula.fit` would, one column at a time."""
+    stored = SparseCopula(X)
+    if stored.width > MOST_COLUMNS_TO_ADJUST:
+        return stored
+    series, humped = [], []
+    for ranked in stored.ranked_columns():
+        series.append(hermite_series(standardised(normal_scores(ranked))))
+        humped.append(has_humps(ranked, stored.width))
+    axes = root(latent_correlations(stored.correlations(), np.transpose(series)))
+    return Copula(ColumnsInTurn(stored, humped), axes, np.broadcast_to(False, X.shape))
+
+
+@dataclass
+class ColumnsInTurn:
+    """`Copula.ranked`, with the zeros of just one column spelled out at a time."""
+
+    stored: "SparseCopula"
+    humped: list[bool]
+
+    def __iter__(self) -> Iterator[HostArray]:
+        for ranked, is_humped in zip(self.stored.ranked_columns(), self.humped, strict=True):
+            yield one_hump(ranked) if is_humped else ranked
 
 
 class SparseCopula:
@@ -29,7 +68,7 @@ class SparseCopula:
         cells = self.scores_beyond_zeros(counts), (self.columns, owners)
         self.scores = self.kind(cells, (len(self.used), self.n))
         is_tall = self.width <= min(self.n / 2, MOST_COLUMNS_TO_FACTOR)
-        self.axes = self.factored() if is_tall else None
+        self.axes = root(self.correlations())[:, self.used] if is_tall else None
 
     def scores_beyond_zeros(self, counts: HostArray) -> HostArray:
         """Each cell's normal score, less that of a 0 in its column. Ties get the mean of theirs."""
@@ -45,14 +84,20 @@ class SparseCopula:
         of_zeros = mean_score(n_negative, self.n - counts)
         return mean_score(self.ranks[is_new], n_tied).repeat(n_tied) - of_zeros[self.columns]
 
-    def factored(self) -> HostArray:
-        """The root of the scores' correlations, with a column for each used one."""
+    def ranked_columns(self) -> Iterator[HostArray]:
+        for start, stop in pairwise(self.used[self.columns].searchsorted(range(self.width + 1))):
+            ranked = np.zeros(self.n)
+            ranked[self.ranks[start:stop]] = self.values[start:stop]
+            yield ranked
+
+    def correlations(self) -> HostArray:
+        """Those of the normal scores. They are 0 for constant columns."""
         sums = self.scores.sum(axis=1)
         products = (self.scores @ self.scores.T).toarray() - np.outer(sums, sums) / self.n
         spreads = np.sqrt(np.where(products.diagonal() > 1e-12, products.diagonal(), np.inf))
-        axes = np.zeros((self.width, len(self.used)))
-        axes[self.used] = root(products / spreads / spreads[:, None])
-        return axes
+        found = np.zeros((self.width, self.width))
+        found[np.ix_(self.used, self.used)] = products / spreads / spreads[:, None]
+        return found
 
     def draw(self, n_rows: int, random: np.random.Generator) -> Any:
         if self.axes is None:  # Centring the noise does what centring the scores would.

@@ -268,7 +268,12 @@ def test_other_functions(call):
         (450, 210, "average", "cosine"),
     ],
 )
-def test_choosing_k(n, width, method, metric):
+def test_choosing_k(n, width, method, metric, monkeypatch):
+    def toarray(rows, *args, plain=sparse.csr_array.toarray, **options):
+        assert rows.shape != (n, width)
+        return plain(rows, *args, **options)
+
+    monkeypatch.setattr(sparse.csr_array, "toarray", toarray)
     rows = topics(n, width=width) * np.random.default_rng(0).choice([-1, 1], width)
     rows[:, 5], rows[:, 6:9] = 0, rows[:, 6:9].round()
     found, dense = (

@@ -159,6 +159,7 @@ def linkage_on_graph(
     require(metric in OWN_METRICS, METRIC)
     require(n_left < n, OPTION)
     claim(n * SECONDS_PER_GRAPH_ROW, lambda: has_heavy_ties(X, metric))
+    graph = graph + graph.T  # As there, this drops stored zeros, which are edges to us.
     require(read_graph(graph, n).n_parts == 1, "a graph in several parts")
     Z = hierarchy.linkage(doubles(X), method, metric, connectivity=graph, progress=False)
     Z, parents = Z[: n - n_left], np.arange(2 * n - n_left, dtype=np.intp)

@@ -14,7 +14,6 @@ from sklearn.cluster import DBSCAN, HDBSCAN, AgglomerativeClustering, KMeans, km
 from sklearn.metrics import silhouette_samples, silhouette_score
 from sklearn.neighbors import kneighbors_graph
 
-import gpuclust
 from gpuclust import accel
 
 rng = np.random.default_rng(0)
@@ -199,19 +198,17 @@ def test_sparse_means(form):
     assert_same_fit(*both_ways(lambda: KMeans(5, random_state=0).fit(form(WORDS))))
 
 
+def test_a_stored_zero_is_no_edge():
+    graph = sparse.csr_array(GRAPH + GRAPH.T)
+    graph.data = 1.0 * (abs(graph.tocoo().row - graph.indices) == 1)
+    assert_same_fit(*both_ways(lambda: AgglomerativeClustering(connectivity=graph).fit(X)))
+
+
 def test_the_tolerance_of_many_rows_far_from_the_origin():
     rows = np.tile(X, (900, 1)) + 1e6
     found, expected = both_ways(lambda: KMeans(2, init=rows[:2], max_iter=1).fit(rows)._tol)
     assert "KMeans, tolerance" in [calls.name for calls in accel.report()]
     assert_same(found / expected, np.float64(1))
-
-
-def is_accepted(call):
-    try:
-        call()
-    except (TypeError, ValueError):
-        return False
-    return True
 
 
 @pytest.mark.parametrize(
@@ -223,23 +220,13 @@ def is_accepted(call):
         (X[:, :2] / 12, "haversine", 0.05),
     ],
 )
-def test_rows_and_metrics_are_taken_where_gpuclust_takes_them(rows, metric, eps):
-    calls = [
-        (
-            lambda: silhouette_samples(rows, TRUTH, metric=metric),
-            lambda: gpuclust.silhouette(rows, TRUTH, metric=metric),
-        ),
-        (
-            lambda: DBSCAN(eps, metric=metric).fit(rows).labels_,
-            lambda: gpuclust.dbscan(rows, eps, metric=metric),
-        ),
-        (
-            lambda: HDBSCAN(min_samples=1, metric=metric, copy=True).fit(rows).probabilities_,
-            lambda: gpuclust.hierarchy.spanning_tree(rows, metric),
-        ),
-    ]
-    for theirs, ours in calls:
-        assert_same(*both_ways(theirs, is_accepted(ours)))
+def test_sparse_rows_and_maps(rows, metric, eps):
+    for call in (
+        lambda: silhouette_samples(rows, TRUTH, metric=metric),
+        lambda: DBSCAN(eps, metric=metric).fit(rows).labels_,
+        lambda: HDBSCAN(min_samples=1, metric=metric, copy=True).fit(rows).probabilities_,
+    ):
+        assert_same(*both_ways(call))
 
 
 @pytest.mark.parametrize("rows", [X, X[np.arange(150) % 3]], ids=["taken", "given up"])

@@ -4,13 +4,13 @@ from typing import Any
 
 import numpy as np
 
-from gpuclust._core import as_array, as_count, require_table_shape
+from gpuclust._core import as_array, as_count, is_frame, require_table_shape
 from gpuclust._core.warning import warn_caller
 from gpuclust._frames.schema import Tables, require_same_width
 from gpuclust_kernels.formulas.binary import COEFFICIENTS, SOKAL_MICHENER
 from gpuclust_kernels.formulas.catalogue import METRICS
 from gpuclust_kernels.formulas.metric import Measure, Metric
-from gpuclust_kernels.runtime import HostArray, to_host
+from gpuclust_kernels.runtime import HostArray, is_sparse, to_host
 
 ON_BITS = {metric: metric for metric in COEFFICIENTS} | {
     METRICS["hamming"]: SOKAL_MICHENER,
@@ -54,7 +54,9 @@ def read_packed(tables: Tables, measure: Measure) -> list[HostArray]:
 
 
 def read_bytes(data: Any, name: str) -> HostArray:
-    """Estimators and nested lists bring the bytes in wider types."""
+    """Nested lists bring the bytes in wider types."""
+    if is_sparse(data):
+        raise TypeError(f"{name} is sparse, so its bits need no packing. Leave out packed=True.")
     array = to_host(as_array(data, name))
     require_table_shape(array.shape, name)
     if array.dtype == np.uint8:
@@ -70,9 +72,14 @@ def read_bytes(data: Any, name: str) -> HostArray:
 
 def warn_if_packed(data: Any, name: str) -> None:
     """Counts leave the high bits clear, and pixels set a byte's bits together. Neither warns."""
-    if not isinstance(data, np.ndarray) or data.dtype != np.uint8 or data.ndim != 2:
+    types = set(data.dtypes) if is_frame(data) else {getattr(data, "dtype", None)}
+    are_bytes = all(str(each).lower().endswith("uint8") for each in types)
+    if not are_bytes or is_sparse(data) or len(data.shape) != 2 or 0 in data.shape:
         return
-    sample = np.asarray(data[: 1 + BYTES_TO_SAMPLE // max(data.shape[1], 1)]).reshape(-1, 1)
+    n_rows = min(1 + BYTES_TO_SAMPLE // data.shape[1], data.shape[0])
+    first_rows = data.head(n_rows) if is_frame(data) else data[:n_rows, :]
+    if (sample := np.ravel(to_host(as_array(first_rows, name)))[:, None]).dtype != np.uint8:
+        return
     if len(sample) < 64 or sample.max() < 128:
         return
     shares = np.unpackbits(sample, axis=1).mean(axis=0)

@@ -19,6 +19,7 @@ from gpuclust._core.arrays import (
 )
 from gpuclust._frames.columns import names_of
 from gpuclust._measuring.metrics import suits_sparse_rows
+from gpuclust._measuring.packing import ON_BITS
 from gpuclust_kernels.formulas.catalogue import BY_ANY_NAME
 from gpuclust_kernels.formulas.metric import Measure, Metric
 from gpuclust_kernels.runtime import is_sparse
@@ -33,9 +34,9 @@ def read_fitting(estimator: Any, X: Any, **checks: Any) -> Any:
 
 def read_new(estimator: Any, X: Any, **checks: Any) -> Any:
     """Check that X has the columns of the fit. After a fit on an array, it becomes one."""
-    check_is_fitted(estimator)
     if not checks and is_like_the_fit(estimator, X):
         return X
+    check_is_fitted(estimator)
     table = checked(estimator, X, reset=False, **checks)
     fitted, found = estimator._column_names, names_of(table)
     if found is None:
@@ -84,6 +85,10 @@ def checked(estimator: Any, X: Any, **checks: Any) -> Any:
     defaults: dict[str, Any] = {"dtype": (np.float64, np.float32), "ensure_all_finite": False}
     if is_sparse(X) and isinstance(estimator, ClusterMixin):  # Metrics say why they refuse it.
         defaults["accept_sparse"] = "csr"
+        if X.dtype.kind != "f":  # Repeats add up in their own type, so True twice is 1.
+            (X := X.tocsr(copy=True)).sum_duplicates()
+    elif known_metric(getattr(estimator, "metric", None)) in ON_BITS:
+        defaults["dtype"] += (np.uint8,)  # Bytes may be packed bits, which are read in place.
     return validate_data(estimator, off_gpu(X, "X"), **defaults | checks)
 
 

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from scipy import stats
+from scipy import sparse, stats
 from scipy.cluster import hierarchy
 from scipy.spatial.distance import squareform
 from sklearn import cluster, metrics
@@ -121,6 +121,7 @@ def test_packed_fits_predict_after_saving(make, tmp_path):
     [
         (BITS, "jaccard", {}, "bytes from 0 to 255"),
         (COUNTS - 1, "jaccard", {}, "bytes from 0 to 255"),
+        (sparse.csr_array(BITS), "jaccard", {}, "need no packing"),
         (COUNTS, "cosine", {}, "metric for bits"),
         (COUNTS, "dice", {"w": np.ones(30)}, "takes no w"),
         (COUNTS, "dice", {"n_bits": 30}, "from 233 to 240"),
@@ -138,6 +139,11 @@ def test_bytes_that_look_packed_are_pointed_out(share):
     packed = np.packbits(random.random((30, 2048)) < share, axis=1)
     with pytest.warns(UserWarning, match="packed=True"):
         g.knn(packed, 2, "jaccard")
+    with pytest.warns(UserWarning, match="packed=True"):
+        g.pdist(pd.DataFrame(packed), "tanimoto")
+    for make in estimators.HDBSCAN, estimators.DBSCAN, estimators.KLeaders:
+        with pytest.warns(UserWarning, match="packed=True"):
+            make(metric="jaccard").fit(packed)
     pixels = random.integers(256, size=(30, 200)) * (random.random((30, 200)) < 0.2)
     with warnings.catch_warnings(action="error"):
         g.pdist(packed, "jaccard", packed=False)

@@ -94,6 +94,12 @@ def test_repeats_stored_zeros_and_unsorted_columns_are_left_as_they_are():
     assert given.nnz == 7
 
 
+def test_estimators_count_a_repeated_true_once():
+    given = sparse.csr_array(([True] * 4, [0, 0, 0, 1], [0, 2, 4]))
+    assert_array_equal(estimators.KMeans(1).fit(given).cluster_centers_, [[1, 0.5]])
+    assert given.nnz == 4
+
+
 @on_cpus
 @pytest.mark.parametrize("metric", MAIN)
 def test_neighbours_and_silhouettes(metric, cpu):

@@ -29,7 +29,7 @@ from gpuclust.estimators import _base
 from gpuclust.partition import TooFewDistinctRowsError, kleaders
 from gpuclust.partition.leaders import LeaderPartition, choose_rule, medoids_among
 from gpuclust.partition.placing import CentrePlacing, MedoidPlacing, has_means
-from gpuclust.partition.streaming import ITERATIONS_PER_BATCH, MiniBatches, Stream, coreset
+from gpuclust.partition.streaming import FIRST_ITERATIONS, MiniBatches, Stream, coreset
 from gpuclust_kernels import BackendChoice
 from gpuclust_kernels.formulas.fitting import require_choice
 from gpuclust_kernels.runtime import HostArray
@@ -174,10 +174,8 @@ class KLeaders(ClassNamePrefixFeaturesOutMixin, TransformerMixin, ClusterMixin, 
     def _first_stream(self, X: Any, weights: HostArray) -> Stream:
         """Leaders from a sample of the first batch, whose rows have yet to join them."""
         k, n_iter = as_count(self.n_clusters, "n_clusters"), as_count(self.max_iter, "max_iter")
-        drawn, weights = coreset(weights, weights > 0, k)
-        self._fit(
-            rows_of(X, drawn), weights, refine=None, max_iter=min(n_iter, ITERATIONS_PER_BATCH)
-        )
+        drawn, weights = coreset(weights, k)
+        self._fit(rows_of(X, drawn), weights, refine=None, max_iter=min(n_iter, FIRST_ITERATIONS))
         return self._stream().faded()
 
     def _stream(self) -> Stream:

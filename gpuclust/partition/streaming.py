@@ -1,41 +1,48 @@
 """Mini-batch k-means (Sculley 2010), for rows that are seen once.
 
 Each leader is the mean of all rows that it has been given. Unlike in the paper, a batch that the
-leaders serve badly is sampled and clustered together with them, each weighing as much as its rows
-(Guha and others 2003). Groups that appear late in a stream thus get leaders too.
+leaders serve badly gets half as many more, and Ward's method then merges the surplus away.
+Groups that appear late in a stream thus get leaders too.
 """
 
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import numpy as np
-from scipy import sparse
 
 from gpuclust._measuring import MetricChoice, get_metric, numpy_seconds
 from gpuclust.partition import _methods, _request
-from gpuclust.partition._seeding import TooFewDistinctRowsError
-from gpuclust.partition.leaders import kleaders
+from gpuclust.partition._seeding import random_rows
 from gpuclust.partition.placing import at_safe_scale
 from gpuclust_kernels import BackendChoice, Rows, get_backend, workloads
 from gpuclust_kernels.array_backend.leaders.assignment import as_rows
+from gpuclust_kernels.formulas.distances import EUCLIDEAN, SQEUCLIDEAN
+from gpuclust_kernels.formulas.linkages import LINKAGES
 from gpuclust_kernels.formulas.metric import Measure
-from gpuclust_kernels.formulas.underflow import least_safe_size, magnified
+from gpuclust_kernels.formulas.ties import tie_order
+from gpuclust_kernels.formulas.underflow import least_safe_size
+from gpuclust_kernels.hierarchy.merges import Job
+from gpuclust_kernels.hierarchy.union_find import unite
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import HostArray, to_host
 
 SURPRISE = 0.25
 """The share by which a batch's rows must cost more than earlier ones for the leaders to regroup."""
 
-ITERATIONS_PER_BATCH = 5
-"""For a batch that is clustered. This allows one breath."""
+FEWEST_OFFSHOOTS = 4
+
+FIRST_ITERATIONS = 5
+"""For the sample of the first batch. This allows one breath."""
 
 FEWEST_ROWS_DRAWN, ROWS_DRAWN_PER_LEADER = 1024, 6
-"""So many rows of a batch are clustered. With 512, streams of embeddings ended 0.15% higher."""
+"""Of the first batch. With 512, streams of embeddings ended 0.15% higher."""
 
 MOST_BYTES_UNSCREENED = 1 << 15
 """Of leaders. With so few, a screen saves nothing, and its bookkeeping adds a third or more."""
+
+LEAST_BYTES_TO_SCREEN = 1 << 27
+"""Of leaders, times the rows. Less does not repay coding the leaders for just one batch."""
 
 
 class Stream(NamedTuple):
@@ -85,30 +92,36 @@ class MiniBatches:
         return _request.rows_for_centres(table, Measure(self.rule.metric), self.rule.unit)
 
     def add(self, stream: Stream, rows: Rows, weights: HostArray) -> Step:
-        labels, costs = self.assign(rows, stream.leaders, weights)
+        X, k = rows.blocks[0], len(stream.leaders)
+        seconds = numpy_seconds(len(rows) * k, rows.cells_per_row)
+        backend = get_backend(self.backend, X, seconds, partial(workloads.means, X, k, 1))
+        batch = Batch(self.rule, backend, rows, weights)
+        labels, costs = batch.assign(stream.leaders)
         if stream.is_surprised_by(weights.sum(), costs.sum()):
-            with suppress(TooFewDistinctRowsError):
-                stream, leaders = self.regroup(stream, rows.blocks[0], weights, costs)
-                labels, costs = self.assign(rows, leaders, weights)
+            stream, leaders = batch.regroup(stream, labels, costs)
+            labels, costs = batch.assign(leaders)
         cost = float(costs.sum())
-        leaders, totals = self.moved(stream, rows.blocks[0], weights, labels)
+        leaders, totals = batch.moved(stream, X, weights, labels)
         return Step(Stream(leaders, totals, stream.cost + cost), labels, cost)
 
-    def assign(
-        self, rows: Rows, leaders: HostArray, weights: HostArray
-    ) -> tuple[HostArray, HostArray]:
-        table = rows.blocks[0]
-        seconds = numpy_seconds(len(rows) * len(leaders), rows.cells_per_row)
-        work = partial(workloads.means, table, len(leaders), 1)
-        backend = get_backend(self.backend, table, seconds, work)
-        distances, labels = nearest_leaders(backend, rows, leaders)
-        if distances.min() < least_safe_size(leaders.dtype):  # Underflow cannot sway longer ones.
-            rows, leaders, exponent = at_safe_scale(rows, leaders)
+
+class Batch(NamedTuple):
+    """The rows that have just arrived, and the backend that measures them."""
+
+    rule: _methods.CentreRule
+    backend: Backend
+    rows: Rows
+    weights: HostArray
+
+    def assign(self, leaders: HostArray) -> tuple[HostArray, HostArray]:
+        """Each row's nearest leader, and its cost there."""
+        costs, labels = nearest_leaders(self.backend, self.rows, leaders)
+        if costs.min() < least_safe_size(leaders.dtype) ** 2:  # Underflow cannot sway larger ones.
+            rows, leaders, exponent = at_safe_scale(self.rows, leaders)
             if exponent:
-                distances, labels = nearest_leaders(backend, rows, leaders)
-                distances = magnified(distances.astype(np.float64), -exponent)
-        costs = np.square(distances, dtype=np.float64)
-        costs *= weights
+                costs, labels = nearest_leaders(self.backend, rows, leaders)
+                costs = np.ldexp(costs, -2 * exponent)
+        costs *= self.weights
         costs *= self.rule.scale
         return labels, costs
 
@@ -119,60 +132,94 @@ class MiniBatches:
     def moved(
         self, stream: Stream, X: Any, weights: HostArray, labels: HostArray
     ) -> tuple[HostArray, HostArray]:
-        """The mean and the weight of each leader's earlier rows and its new ones together."""
+        """The mean and the weight of each leader's earlier rows and these new ones together."""
         assert self.rule.mass is not None
-        n, k = len(labels), len(stream.leaders)
-        shares = (weights / (scale := weights.max())).astype(X.dtype)
-        added = sparse.csc_array((shares, labels, np.arange(n + 1)), shape=(k, n)) @ X
-        sums = self.masses(stream)[:, None] * stream.leaders
-        sums += scale * (added.toarray() if sparse.issparse(added) else added)
-        totals = stream.weights + np.bincount(labels, weights, k)
+        sums = self.backend.weighted_sums(X, weights, labels, len(stream.leaders))
+        sums += self.masses(stream)[:, None] * stream.leaders
+        totals = stream.weights + np.bincount(labels, weights, len(sums))
         masses, leaders = self.rule.mass(np, sums, totals)[:, None], stream.leaders.copy()
         np.divide(sums, masses, out=leaders, where=masses > 0, casting="same_kind")
         return leaders, totals
 
+    def offshoots(self, leaders: HostArray, labels: HostArray, costs: HostArray) -> HostArray:
+        """Points halfway from costly rows to their leaders.
+
+        In many dimensions a row itself would be too far from the rest of its group to attract it.
+        """
+        costly = np.flatnonzero(costs)
+        count = min(max(len(leaders) // 2, FEWEST_OFFSHOOTS), len(costly))
+        shares = np.maximum(costs[costly] / costs.max(), 1e-300)
+        drawn, ones = costly[random_rows(shares, count, np.random.default_rng(0))], np.ones(count)
+        own = Stream(leaders[labels[drawn]], ones, 0)
+        return self.moved(own, self.rows.blocks[0][drawn], ones, np.arange(count))[0]
+
     def regroup(
-        self, stream: Stream, X: Any, weights: HostArray, costs: HostArray
+        self, stream: Stream, labels: HostArray, costs: HostArray
     ) -> tuple[Stream, HostArray]:
-        """Cluster the leaders with the batch. Gives their earlier rows' stream, and new leaders."""
-        old, k, masses = stream.leaders, len(stream.leaders), self.masses(stream)
-        drawn, weights = coreset(weights, costs, k)
-        X = X[drawn]
-        is_sparse = sparse.issparse(X)
-        both = (
-            sparse.vstack([sparse.csr_array(old), X], "csr") if is_sparse else np.vstack([old, X])
+        """The stream of the earlier rows in their new clusters, and those clusters' leaders."""
+        old, k = stream.leaders, len(stream.leaders)
+        new = self.offshoots(old, labels, costs)
+        wide = Stream(
+            np.vstack([old, new]), np.append(stream.weights, np.zeros(len(new))), stream.cost
         )
-        options: dict[str, Any] = {"metric": self.metric, "backend": self.backend, "refine": True}
-        options |= {"sample_weight": np.concatenate([masses, weights])}
-        fit = kleaders(both, k, init=old, max_iter=ITERATIONS_PER_BATCH, **options)
-        heirs = fit.labels[:k]
-        shifts = np.square(old - fit.leaders[heirs]).sum(axis=1)
-        handed = self.moved(Stream(fit.leaders, np.zeros(k), 0), old, stream.weights, heirs)
-        return Stream(*handed, stream.cost + self.rule.scale * float(masses @ shifts)), fit.leaders
+        means, totals = self.moved(
+            wide, self.rows.blocks[0], self.weights, self.assign(wide.leaders)[0]
+        )
+        order = np.argsort(-wide.weights, kind="stable")  # The heaviest passes on its label.
+        roots = order[ward_roots(self.backend, means[order], totals[order], k)]
+        heirs = inherited(roots[order.argsort()], k)
+        leaders = self.moved(Stream(old, np.zeros(k), 0), means, totals, heirs)[0]
+        shifts = np.square(old - leaders[heirs[:k]], dtype=np.float64).sum(axis=1)
+        handed = self.moved(Stream(leaders, np.zeros(k), 0), old, stream.weights, heirs[:k])
+        cost = stream.cost + self.rule.scale * float(self.masses(stream) @ shifts)
+        return Stream(*handed, cost), leaders
+
+
+def ward_roots(backend: Backend, points: HostArray, weights: HostArray, k: int) -> HostArray:
+    """Merge weighted points into k clusters, and give the first point of each one's cluster."""
+    rows = Rows(Measure(EUCLIDEAN), (points.astype(np.float64),), np.dtype(np.float64))
+    sizes = np.maximum(weights / weights.max(), 1e-100)  # Empty clusters merge first.
+    merges = backend.agglomerate(backend.load(rows), Job(LINKAGES["ward"], sizes))
+    made = merges.take(tie_order(merges.heights, merges.lower, merges.higher)[: len(points) - k])
+    roots = np.arange(len(points))
+    backend.compiled(unite)(made.lower, made.higher, roots)
+    while (roots != roots[roots]).any():
+        roots = roots[roots]
+    return roots
+
+
+def inherited(roots: HostArray, k: int) -> HostArray:
+    """A cluster keeps its root's label if that is below k, and else takes one that fell free."""
+    labels = np.arange(len(roots))
+    is_root = roots == labels
+    labels[k + np.flatnonzero(is_root[k:])] = np.flatnonzero(~is_root[:k])
+    return labels[roots]
 
 
 def nearest_leaders(
     backend: Backend, rows: Rows, leaders: HostArray
 ) -> tuple[HostArray, HostArray]:
-    rows = backend.load_for_centres(rows)
-    if leaders.nbytes <= MOST_BYTES_UNSCREENED:
-        distances, labels = backend.nearest(rows, as_rows(backend, rows, leaders))
-        return to_host(distances), to_host(labels)
-    assignment = backend.assignment(rows)
+    """Each row's squared distance to its nearest leader, in float64, and that leader."""
+    if leaders.nbytes <= max(MOST_BYTES_UNSCREENED, LEAST_BYTES_TO_SCREEN // len(rows)):
+        # Roots would take a quarter of the time.
+        rows = backend.load_for_centres(Rows(Measure(SQEUCLIDEAN), rows.blocks, rows.dtype))
+        squares, labels = backend.nearest(rows, as_rows(backend, rows, leaders))
+        return to_host(squares).astype(np.float64, copy=False), to_host(labels)
+    assignment = backend.assignment(backend.load_for_centres(rows))
     assignment.assign(leaders)
-    return assignment.distances(), assignment.labels
+    return np.square(assignment.distances()), assignment.labels
 
 
-def coreset(weights: HostArray, costs: HostArray, k: int) -> tuple[HostArray, HostArray]:
+def coreset(weights: HostArray, k: int) -> tuple[HostArray, HostArray]:
     """Some rows, and the weights with which they stand for all (Bachem and others 2018).
 
-    Half of the draws go by cost, so that a few far rows are not missed.
+    Half of the draws ignore the weights, so that light rows are not missed.
     """
     size = max(FEWEST_ROWS_DRAWN, ROWS_DRAWN_PER_LEADER * k)
-    if np.count_nonzero(weights) <= size:
+    if (n_weighted := np.count_nonzero(weights)) <= size:
         return np.arange(len(weights)), weights
-    chances = weights / weights.sum() + costs / (costs.sum() or 1)
-    expected = np.minimum(size * chances / chances.sum(), 1)
+    chances = weights / weights.sum() + (weights > 0) / n_weighted
+    expected = np.minimum(size * chances / 2, 1)
     # Systematic sampling in a shuffled order: none is drawn twice, and their number barely varies.
     order = np.random.default_rng(0).permutation(len(weights))
     drawn = np.sort(order[np.diff(np.floor(expected[order].cumsum()), prepend=0) > 0])

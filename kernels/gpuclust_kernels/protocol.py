@@ -150,6 +150,10 @@ class Backend(ABC):
         """The edges that Kruskal's method picks when it follows the tie rule, in any order."""
 
     @abstractmethod
+    def weighted_sums(self, X: Any, weights: HostArray, labels: HostArray, k: int) -> HostArray:
+        """Plain float64 sums of the rows with each label. X is on the host, and may be sparse."""
+
+    @abstractmethod
     def reachability_tree(self, rows: Rows, job: Job, density: Density) -> Merges:
         """The same where no edge is shorter than its ends' core distances, `with_loops`."""
 

@@ -79,6 +79,25 @@ def test_a_stream_ends_near_the_optimum_in_any_order(is_sorted, form):
     assert -ours.score(X) <= -theirs.score(X) * (1 + 1e-9)
 
 
+def test_many_groups_that_arrive_in_one_batch_each_get_a_leader():
+    random, truth = np.random.default_rng(0), np.arange(60).repeat(50)
+    centres = 5 * random.normal(size=(60, 30))
+    model = fed(KMeans(60, random_state=0), centres[truth] + random.normal(size=(3000, 30)), 400)
+    assert len(set(model.predict(centres))) == 60
+
+
+def test_regrouping_keeps_the_labels_of_the_heavier_clusters():
+    model = KMeans(3, init=[[0], [1], [50]]).fit([[0], [1], [1], [1], [50]])
+    model.partial_fit([[-99], [-101]])
+    assert_array_equal(model.cluster_centers_, [[-100], [0.75], [50]])
+
+
+def test_large_float32_batches_far_from_the_origin_keep_their_mean(backend):
+    rows = np.float32(np.random.default_rng(0).normal(1000.3, 1, (200_000, 2)))
+    centre = KMeans(1, backend=backend).partial_fit(rows).cluster_centers_[0]
+    assert_allclose(centre, rows.mean(axis=0, dtype=float), rtol=1e-7)
+
+
 def test_a_stream_goes_on_from_a_fit_and_a_fit_starts_afresh():
     model = KMeans(1).fit(X[:100], sample_weight=3).partial_fit(X[100:101])
     assert_allclose(model.cluster_centers_[0], np.average(X[:101], 0, [3] * 100 + [1]))

@@ -176,6 +176,9 @@ class ArrayBackend(Backend):
     ) -> None:
         sums.move_rows(self, totals, X, weights, moves, grids)
 
+    def weighted_sums(self, X: Any, weights: HostArray, labels: HostArray, k: int) -> HostArray:
+        return sums.weighted_sums(X, weights, labels, k)
+
     def second_nearest(
         self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray
     ) -> SecondNearest:

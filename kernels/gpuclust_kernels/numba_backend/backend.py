@@ -31,7 +31,7 @@ from gpuclust_kernels.numba_backend.spatial import hierarchy as spatial
 from gpuclust_kernels.numba_backend.spatial import reachability
 from gpuclust_kernels.partitions import Assignment, Grids, Groups, Moves, SecondNearest, Seeding
 from gpuclust_kernels.protocol import Loop, Measurer
-from gpuclust_kernels.runtime import Array, HostArray, KeepPairs, Progress, no_progress
+from gpuclust_kernels.runtime import Array, HostArray, KeepPairs, Progress, is_sparse, no_progress
 from gpuclust_kernels.sources import Rows, Source
 
 register_jitable(**OPTIONS)(union_find.find_root)
@@ -99,6 +99,10 @@ class NumbaBackend(ArrayBackend):
         self, totals: Array, X: Array, weights: HostArray, moves: Moves, grids: Grids
     ) -> None:
         sums.move_rows(totals, X, weights, moves, grids)
+
+    def weighted_sums(self, X: Any, weights: HostArray, labels: HostArray, k: int) -> HostArray:
+        add_up = super().weighted_sums if is_sparse(X) else sums.weighted_sums
+        return add_up(X, weights, labels, k)
 
     def second_nearest(
         self, rows: Rows, leaders: Rows, labels: HostArray, factors: HostArray

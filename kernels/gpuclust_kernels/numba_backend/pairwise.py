@@ -52,7 +52,9 @@ def bands(n_rows: int, n_targets: int, n_columns: int) -> list[slice]:
     """Split rows into tasks that are worth a thread, yet short enough for Ctrl-C."""
     rows = CELLS_PER_TASK // max(n_targets * (n_columns + 8), 1)
     rows = max(rows, min(BAND_ROWS, 32 * rows))
-    return spans(n_rows, max(rows - rows % TILE_ROWS, 1))
+    rows = max(rows - rows % TILE_ROWS, 1)
+    even = -(-n_rows // max(-(-n_rows // rows), 1))  # Two threads gain little from 9 rows and 1.
+    return spans(n_rows, min(rows, even // TILE_ROWS * TILE_ROWS + TILE_ROWS))
 
 
 @inlined
@@ -174,7 +176,8 @@ def second_nearest(
         part = (values[band] for values in found)
         return find_nearest(metric, cells[band], panels, k, labels[band], scales, scratch, *part)
 
-    run_checked(work, bands(n, k, rows.n_columns), no_progress)
+    # Among short rows, picking the nearest takes about as long as measuring.
+    run_checked(work, bands(n, k, rows.n_columns + 16), no_progress)
     return found
 
 

@@ -11,7 +11,7 @@ import numpy as np
 from gpuclust_kernels.formulas.leaders import split
 from gpuclust_kernels.partitions import NOWHERE, Grids, Moves
 from gpuclust_kernels.protocol import Backend
-from gpuclust_kernels.runtime import Array, HostArray, spans
+from gpuclust_kernels.runtime import Array, HostArray, is_sparse, spans
 
 CELLS_PER_PART = 1 << 16
 
@@ -34,3 +34,11 @@ def move_rows(
                 running = xp.cumulative_sum(part, axis=0, include_initial=True)
                 at_edges = xp.take(running, edges, axis=0)
                 sums[level, ...] += at_edges[1:, :] - at_edges[:-1, :]
+
+
+def weighted_sums(X: Array, weights: HostArray, labels: HostArray, k: int) -> HostArray:
+    """For rows that are added once and on the host, which need no grids."""
+    from scipy.sparse import csc_array
+
+    sums = csc_array((weights, labels, np.arange(len(labels) + 1)), shape=(k, len(labels))) @ X
+    return sums.toarray() if is_sparse(sums) else sums

@@ -1,5 +1,7 @@
-"""Exact sums by label on several threads."""
+"""Sums by label on several threads."""
 
+from functools import reduce
+from operator import iadd
 from queue import SimpleQueue
 
 import numpy as np
@@ -93,3 +95,26 @@ def add_row(
             keep_rolled()
             part, rest = split(rest, shifters[level])
             to[level * stride + j] += part
+
+
+def weighted_sums(X: HostArray, weights: HostArray, labels: HostArray, k: int) -> HostArray:
+    X, weights, (n, d) = read_only(X), read_only(weights), X.shape
+
+    def work(band: slice) -> HostArray:
+        sums = np.zeros((k, d))
+        add_by_label(sums, X[band], weights[band], labels[band])
+        return sums
+
+    return reduce(iadd, run_tasks(work, spans(n, max(CELLS_PER_TASK // d, 16 * k))))
+
+
+@kernel
+def add_by_label(sums: HostArray, X: HostArray, weights: HostArray, labels: HostArray) -> None:
+    (n, d), width = X.shape, lane_count(sums)
+    for row in range(n):
+        to, x, weight = at(sums, labels[row] * d), at(X, row * d), weights[row]
+        for j in range(0, d - d % width, width):
+            store(to, j, plus(load(to, j), times(load_doubles(x, j), weight)))
+        for j in range(d - d % width, d):
+            keep_rolled()
+            to[j] += weight * x[j]

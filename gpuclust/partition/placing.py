@@ -46,11 +46,21 @@ class NearestCentre:
         seconds = numpy_seconds(len(rows) * len(leaders), rows.cells_per_row)
         work = partial(workloads.means, table, len(leaders), 1) if rule.mass else None
         backend = get_backend(self.backend, table, seconds, work)
-        if self.centres == "means":
+        if self.centres == "means" and need_tiny_cells(leaders):
             rows, leaders, _ = at_safe_scale(rows, leaders)
         assignment = backend.assignment(backend.load_for_centres(rows))
         assignment.assign(leaders)
         return assignment.labels_to_keep()
+
+
+def need_tiny_cells(means: HostArray) -> bool:
+    """Whether two means differ only in cells too small to square, if at all.
+
+    Otherwise no row is so close to two of them that underflow could change its label.
+    """
+    if not has_tiny_cells(means, least := least_safe_size(means.dtype)):
+        return False
+    return len({np.where(abs(mean) < least, 0, mean).tobytes() for mean in means}) < len(means)
 
 
 def at_safe_scale(rows: Rows, means: HostArray) -> tuple[Rows, HostArray, int]:

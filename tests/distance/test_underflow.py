@@ -1,6 +1,7 @@
 """Rows so close that their squared differences underflow."""
 
 import pickle
+import tracemalloc
 
 import numpy as np
 import pytest
@@ -119,10 +120,27 @@ def test_leaders_scale_with_the_data(backend, dtype, exponent, medoids):
     assert_allclose(fit.criterion, np.ldexp(expected.criterion, (2 - medoids) * exponent), 1e-5)
 
 
+@SCALES
+@pytest.mark.parametrize("k", [1, 3])
+def test_a_tiny_column_does_not_make_predict_copy_the_rows(dtype, exponent, k):
+    X = blobs(300, 100).astype(dtype)
+    X[:, -1] = np.ldexp(X[:, -1], exponent)
+    fit, many = kleaders(X, k, backend="numba"), np.tile(X, (200, 1))
+    assert_array_equal(fit.predict(many), np.tile(fit.labels, 200))
+    tracemalloc.start()
+    try:
+        fit.predict(many)
+        assert tracemalloc.get_traced_memory()[1] < many.nbytes / 2
+    finally:
+        tracemalloc.stop()
+
+
 @pytest.mark.parametrize("form", [np.asarray, csr_array])
 def test_leaders_part_tiny_rows_beside_a_large_one(form):
     X = np.array([[0], [5e-25], [6e-25], [1]], np.float32)
-    assert_allclose(np.sort(kleaders(form(X), 3).leaders[:, 0]), [0, 5.5e-25, 1], rtol=1e-6)
+    fit = kleaders(form(X), 3)
+    assert_allclose(np.sort(fit.leaders[:, 0]), [0, 5.5e-25, 1], rtol=1e-6)
+    assert_array_equal(fit.predict(form(X)), fit.labels)
 
 
 @SCALES

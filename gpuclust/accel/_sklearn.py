@@ -55,6 +55,12 @@ MOST_COLUMNS_FOR_TREES = 15
 MOST_COLUMNS_TO_BEAT_PRODUCTS = 400
 """With more, its matrix products give all distances sooner than our exact differences do."""
 
+FEWEST_MEANS, FEWEST_SHORT_MEANS, MOST_COLUMNS_OF_SHORT_MEANS = 32, 16, 8
+"""With fewer, its products take no longer than our bounds and exact sums."""
+
+LEAST_SECONDS_IN_FLOAT32 = 0.05
+"""Its products are twice as quick there, so a descent needs more rows to repay our setting up."""
+
 
 def read_metric(metric: Any, params: dict[str, Any], X: Array) -> str:
     """Our name for a metric that means the same here as there."""
@@ -218,6 +224,11 @@ def seeds(
     return X[rows].toarray() if issparse(X) else X[rows], rows
 
 
+def beats_products(X: HostArray, k: int, seconds: float) -> bool:
+    fewest = FEWEST_SHORT_MEANS if X.shape[1] <= MOST_COLUMNS_OF_SHORT_MEANS else FEWEST_MEANS
+    return k >= fewest and (X.dtype == np.float64 or seconds >= LEAST_SECONDS_IN_FLOAT32)
+
+
 def descent(
     claim: Claim,
     /,
@@ -231,8 +242,9 @@ def descent(
 ) -> tuple[HostArray, float, HostArray, int]:
     X, weights = read_weighted(X, sample_weight)
     require(not verbose, OPTION)
-    seconds = FEWEST_ITERATIONS * means_seconds(X, len(centers_init))
-    claim(seconds * (max_iter >= FEWEST_ITERATIONS), lambda: has_heavy_ties(X))
+    k, seconds = len(centers_init), FEWEST_ITERATIONS * means_seconds(X, len(centers_init))
+    gains = max_iter >= FEWEST_ITERATIONS and (issparse(X) or beats_products(X, k, seconds))
+    claim(gains * seconds, lambda: has_heavy_ties(X))
     with within(n_threads):
         found = descend_from(X, centers_init, weights, max_iter, tol)
     return found.labels.astype(np.int32), float(found.criterion), found.leaders, found.n_iter

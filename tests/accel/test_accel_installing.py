@@ -133,11 +133,29 @@ def test_by_default_a_seed_keeps_its_starts_in_float32(monkeypatch):
 
 
 @pytest.mark.parametrize(
+    ("k", "width", "dtype", "is_taken"),
+    [
+        (32, 20, float, True),
+        (16, 20, float, False),
+        (16, 3, float, True),
+        (4, 3, float, False),
+        (32, 20, np.float32, False),
+    ],
+)
+def test_descents_that_scikit_learn_does_as_fast_stay_there(k, width, dtype, is_taken, monkeypatch):
+    monkeypatch.setattr(_sklearn, "SECONDS_PER_PRODUCT", 1e-8)
+    rows = np.random.default_rng(0).normal(size=(220, width)).astype(dtype)
+    accel.install("large")
+    KMeans(k, init=rows[:k]).fit(rows)
+    assert outcomes() == [("KMeans, descent", None if is_taken else _routing.SMALL, 1)]
+
+
+@pytest.mark.parametrize(
     "call",
     [
         lambda rows: linkage(rows, "ward"),
         lambda rows: linkage(np.linalg.norm(rows[:, None] - rows, axis=2)[np.triu_indices(900, 1)]),
-        lambda rows: KMeans(3, init=rows[:3]).fit(rows),
+        lambda rows: KMeans(16, init=rows[:16]).fit(rows),
         lambda rows: HDBSCAN(copy=True).fit(rows),
         lambda rows: AgglomerativeClustering(linkage="single").fit(rows),
     ],

@@ -44,7 +44,7 @@ def run(arguments: argparse.Namespace, options: Options) -> int:
 
 
 def require_libraries() -> None:
-    if not all(map(find_spec, ("dask", "distributed", "pyarrow"))):
+    if not all(map(find_spec, ("dask", "distributed"))):
         raise ValueError("A folder needs Dask. Run pip install '.[dask]' in a clone of gpuclust.")
 
 

@@ -2,17 +2,15 @@
 
 import codecs
 import gzip
-import io
-import re
 import zlib
-from collections.abc import Collection, Mapping, Sequence
 from dataclasses import replace
-from itertools import chain
+from itertools import chain, compress, count
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow.compute as pc
 
 from gpuclust._core.options import option
 from gpuclust.tables import _dialects as dialects
@@ -20,32 +18,20 @@ from gpuclust.tables import _layout as layout
 from gpuclust.tables import numbers
 from gpuclust.tables._layout import Record
 from gpuclust.tables._outline import Outline, on_line
+from gpuclust.tables._parsing import NO_MARK, parse_cells, plain_numbers
 from gpuclust.tables._phylip import read_phylip
 from gpuclust.tables._records import Records
 from gpuclust.tables._writing import DELIMITERS_BY_SUFFIX, as_stored
-from gpuclust.tables.columns import LARGEST_EXACT_INTEGER, FileColumn
+from gpuclust.tables.columns import FileColumn
 from gpuclust.tables.source import TableSource
 from gpuclust.tables.table import Table, typed_table
-from gpuclust_kernels.runtime import HostArray, run_tasks
-
-BLOCK_BYTES = 1 << 22
-
-FEWEST_BLOCK_ROWS = 4000
-"""pandas spends as long on setting up a column as on this many of its cells."""
-
-NO_MARK = "\x01"
-"""As pandas' decimal mark, this lets only integers through."""
+from gpuclust_kernels.runtime import HostArray
 
 UNIT_SEPARATOR = "\x1f"
-"""Stands in for a delimiter of several bytes, which pandas' fast parser does not take."""
+"""Stands in for a delimiter of several bytes, which Arrow does not take."""
 
-ROUNDS_CORRECTLY = tuple(map(int, pd.__version__.split(".")[:2])) >= (3, 1)
-"""Earlier versions of pandas drop digits unless they are asked not to."""
-
-CODE = re.compile(r"0\d|\+\d{7}")
+CODE = r"^(0\d|\+\d{7})"
 """The region 01 and a telephone number read as numbers, but an output keeps them as typed."""
-
-NA_VALUES = sorted({case(na) for na in numbers.MISSING for case in (str, str.upper)} | {"NaN"})
 
 
 def read_delimited(
@@ -67,7 +53,7 @@ def read_delimited(
     likely = marks or ({"."} if file.expected_mark == "." else set())
     mark = decimal or (next(iter(likely)) if len(likely) == 1 else NO_MARK)
     wordy = {index for index, (_, n_words) in enumerate(counts) if n_words}
-    plain, others = file.columns(sampled, wordy, mark)
+    plain, others = file.columns(wordy, mark)
     table = typed_table(path, file, others, decimal, marks)
     frame = pd.concat([plain, table.frame], axis=1)[file.names] if others else plain
     layout.refuse_totals(frame, table.locate)
@@ -93,33 +79,8 @@ def as_utf8(path: Path, encoding: str) -> bytes:
     return data
 
 
-def text_dtype(sample: Sequence[str]) -> object:
-    """Categories spare pandas from making a string for every cell."""
-    return "category" if 4 * len(set(sample)) < len(sample) else object
-
-
-def is_converted(column: pd.Series) -> bool:
-    """Since version 3.1, pandas makes numbers of categories such as 007 and 1.200."""
-    return column.cat.categories.inferred_type != "string"
-
-
-def joined(blocks: list[pd.DataFrame], index: int) -> Any:
-    """The cells of a column of text."""
-    parts = [block[index].values for block in blocks]
-    if all(isinstance(part, pd.Categorical) for part in parts):
-        return pd.api.types.union_categoricals(parts)
-    return np.concatenate(parts)
-
-
-def plain_numbers(blocks: list[pd.DataFrame], indices: Collection[int]) -> pd.DataFrame:
-    """Join those of some columns that are numbers in every block, none of them very large."""
-    kinds = (zip(block.columns, block.dtypes.tolist(), strict=True) for block in blocks)
-    failed = {index for index, dtype in chain(*kinds) if dtype.kind not in "iuf"}
-    numeric = sorted(set(indices) - failed)
-    values = np.concatenate([block[numeric].to_numpy(float).T for block in blocks], axis=1)
-    sizes = np.fmax(np.fmax.reduce(values, axis=1), -np.fmin.reduce(values, axis=1))
-    frame = pd.DataFrame(values.T, columns=numeric, copy=False)
-    return frame.loc[:, ~(sizes >= LARGEST_EXACT_INTEGER)]
+def has_codes(cells: Any) -> bool:
+    return bool(pc.any(pc.match_substring_regex(cells, CODE)).as_py())
 
 
 class DelimitedFile(TableSource):
@@ -163,70 +124,34 @@ class DelimitedFile(TableSource):
         """Commas between cells go with decimal points, and semicolons with decimal commas."""
         return {",": ".", ";": ","}.get(self.delimiter) if len(self.names) > 1 else None
 
-    def parse(self, dtypes: Mapping[int, object], **options: Any) -> list[pd.DataFrame]:
-        """Parse some columns, in blocks of rows side by side. A dtype of None is inferred."""
+    def parse(self) -> list[Any]:
+        columns = parse_cells(self.records, self.rows, len(self.names))
+        if self.delimiter == self.typed_delimiter:
+            return columns
+        return [pc.replace_substring(c, self.delimiter, self.typed_delimiter) for c in columns]
 
-        def parse_block(first: int, dtypes: Mapping[int, object] = dtypes) -> pd.DataFrame:
-            rows = slice(first, min(first + n_rows, self.rows.stop))
-            text = self.records.text_of(rows, heading)
-            block = pd.read_csv(  # An empty dtype and a search for spaces would both slow it.
-                io.BytesIO(text),
-                sep=self.delimiter,
-                usecols=list(dtypes),
-                dtype={str(index): dtype for index, dtype in dtypes.items() if dtype} or None,
-                index_col=False,
-                skipinitialspace=b" " in text,
-                skip_blank_lines=False,
-                keep_default_na=False,
-                low_memory=False,
-                **options,
-            )
-            block.columns = pd.Index(sorted(dtypes))
-            categories = (index for index, dtype in dtypes.items() if dtype == "category")
-            if converted := [index for index in categories if is_converted(block[index])]:
-                return parse_block(first, {**dtypes, **dict.fromkeys(converted, object)})
-            if self.delimiter != self.typed_delimiter:
-                block = block.astype(dict.fromkeys(block.select_dtypes("category"), object))
-                block = block.replace(self.delimiter, self.typed_delimiter, regex=True)
-            return block
-
-        # Without a header, pandas refuses a block in which every row lacks its last, empty cell.
-        heading = self.delimiter.join(map(str, range(len(self.names)))).encode() + b"\n"
-        n_rows = max(FEWEST_BLOCK_ROWS, self.n_rows * BLOCK_BYTES // len(self.records.data))
-        return run_tasks(parse_block, range(self.first, self.rows.stop, n_rows)) if dtypes else []
-
-    def columns(
-        self, sampled: Sequence[Sequence[str]], wordy: set[int], mark: str
-    ) -> tuple[pd.DataFrame, dict[str, FileColumn]]:
+    def columns(self, wordy: set[int], mark: str) -> tuple[pd.DataFrame, dict[str, FileColumn]]:
         """Give a frame of the columns of plain numbers, and the cells of every other."""
         first_line = self.records.lines[self.first]
         padded = {column for column, line in self.records.padded.items() if line >= first_line}
-        everything = set(range(len(self.names)))
-        hopeful = everything - wordy - padded
-        # Text shares the pass over a long file, at the price of na_values for each column.
-        sharing = everything - hopeful if self.n_rows > FEWEST_BLOCK_ROWS else set()
-        missing = dict.fromkeys(map(str, hopeful), NA_VALUES) if sharing else NA_VALUES
-        dtypes = dict.fromkeys(hopeful) | {index: text_dtype(sampled[index]) for index in sharing}
-        exact = {} if ROUNDS_CORRECTLY or mark != "." else {"float_precision": "round_trip"}
-        blocks = self.parse(dtypes, na_values=missing, decimal=mark, **exact)
-        plain = plain_numbers(blocks, hopeful) if hopeful else pd.DataFrame()
-        others = sorted(everything - set(plain.columns))
-        again = self.parse({i: text_dtype(sampled[i]) for i in others if i not in sharing})
-        plain.columns = pd.Index([self.names[index] for index in plain.columns])
-        return plain, {self.names[i]: joined(blocks if i in sharing else again, i) for i in others}
+        cells = dict(zip(self.names, self.parse(), strict=True))
+        hopeful = [self.names[i] for i in sorted(set(range(len(cells))) - wordy - padded)]
+        values, is_plain = plain_numbers([cells[name] for name in hopeful], self.n_rows, mark)
+        values, names = values if is_plain.all() else values[is_plain], compress(hopeful, is_plain)
+        plain = pd.DataFrame(values.T, columns=list(names), copy=False)
+        others = (name for name in self.names if name not in plain.columns)
+        # Categories spare making a string for every cell.
+        return plain, {name: cells[name].dictionary_encode().to_pandas().array for name in others}
 
     def cells(self, frame: pd.DataFrame, only_text: bool) -> pd.DataFrame:
-        numeric = [] if only_text else np.flatnonzero(frame.dtypes == "float64").tolist()
-        columns = {index: as_stored(frame.iloc[:, index]) for index in numeric}
-        whole = [index for index, column in columns.items() if column.dtype == "Int64"]
-        for block in self.parse(dict.fromkeys(whole, object)):
-            for index, column in block.items():
-                if any(map(CODE.match, column.dropna().unique())):
-                    columns.pop(index, None)
-        if rest := set(range(len(self.names))) - set(columns):
-            blocks = self.parse(dict.fromkeys(rest, object), na_values=[""])
-            columns |= dict(pd.concat(blocks, ignore_index=True).items())
-        return pd.DataFrame({name: columns[index] for index, name in enumerate(self.names)})
+        def column(index: int, typed: Any) -> pd.Series:
+            if not only_text and (parsed := frame.iloc[:, index]).dtype == "float64":
+                stored = as_stored(parsed)
+                if stored.dtype != "Int64" or not has_codes(typed):
+                    return stored
+            return pd.Series(typed.to_numpy(), dtype=object)
+
+        return pd.DataFrame(dict(zip(self.names, map(column, count(), self.parse()), strict=True)))
 
     def can_extend(self, suffix: str) -> bool:
         """CSV may have commas or semicolons. A file with the input's suffix has its delimiter."""

@@ -25,7 +25,7 @@ WITH_DOUBLED_QUOTES, WITH_BACKSLASHES = line_pattern(rb'[^"]|""'), line_pattern(
 
 def with_doubled_quotes(data: bytes) -> bytes:
     r"""Write \" as "", if only that reading closes the quotes. Every byte keeps its position."""
-    if b'\\"' not in data:
+    if b"\\" not in data or b'\\"' not in data:  # One byte is found far sooner than two.
         return data
     lines = [line for line in data.splitlines() if b'\\"' in line]
     n_doubled, n_escaped = (

@@ -1,5 +1,6 @@
 """Find the header and the rows of data among the records of delimited text."""
 
+from functools import cache
 from itertools import takewhile
 
 import numpy as np
@@ -35,14 +36,16 @@ class Outline:
         self.records = records
         self.mended: dict[int, list[str]] = {}
         filled = self.without_comments(np.flatnonzero(records.is_filled), header_line)
-        sample = layout.sample_of(map(self.record, filled))
+        record = cache(self.record)  # The search for the header samples them again, twice.
+        sample = layout.sample_of(map(record, filled))
         is_quoted = records.data.startswith(b'"', records.starts[filled[0]])
         if header_line is None and dialects.is_staircase(records.widths[filled]):
             header_line = 0
         elif header_line != 0 and dialects.lacks_corner(sample, records.delimiter, is_quoted):
             self.mended[filled[0]] = ["", *sample[0].cells]
+            record.cache_clear()
         extent = layout.find_extent(
-            records.lines[filled], lambda index: self.record(filled[index]), header_line, on_line
+            records.lines[filled], lambda index: record(filled[index]), header_line, on_line
         )
         first = extent.first if extent.header else self.first_line_without_header(filled[0])
         header, start, stop = records.lines.searchsorted([extent.header, first, extent.last + 1])

@@ -1,4 +1,4 @@
-"""Locate the records of delimited text, which pandas' parser does not report.
+"""Locate the records of delimited text, which Arrow's parser does not report.
 
 That gives the line of each row, the rows with too few cells, and the place for one more cell.
 """
@@ -67,12 +67,18 @@ class Records:
         text = self.data[self.starts[record] : self.stops[record]].decode()
         return next(split([text], self.delimiter), Record(0, [text])).cells
 
-    def text_of(self, records: slice, heading: bytes) -> bytes:
-        """Join some records below a heading, without the empty lines between them."""
+    def as_grid(self, records: slice, width: int) -> bytes:
+        """Join some records as Arrow needs them: equally wide, with no empty lines or indents."""
         starts, ends = self.starts[records], self.ends[records]
         skips = np.flatnonzero(starts[1:] != ends[:-1])
         runs = map(slice, starts[np.append(0, skips + 1)], ends[np.append(skips, -1)])
-        return b"".join([heading, *map(memoryview(self.data).__getitem__, runs)])
+        text = Text(b"".join(map(memoryview(self.data).__getitem__, runs)), self.delimiter)
+        indents, lacking = text.indents(), width - self.widths[records]
+        if not len(indents) and not lacking.any():
+            return text.data
+        stops = np.cumsum(ends - starts) - (ends - self.stops[records])
+        places = (stops - indents.searchsorted(stops)).repeat(lacking)
+        return np.insert(np.delete(text.bytes, indents), places, ord(self.delimiter)).tobytes()
 
 
 def blocks_of(data: bytes, delimiter: str) -> Iterator["Block"]:
@@ -193,6 +199,16 @@ class Text:
             is_delimiter &= np.repeat(np.arange(len(lengths)) & 1 == 0, lengths)
         found = np.flatnonzero(is_delimiter)
         return found[~self.is_any_of(" \r\n", found - 1)] if self.delimiter == " " else found
+
+    def indents(self) -> HostArray:
+        """Find the spaces at the starts of cells."""
+        spaces, cell_ends = self.find(SPACE), self.delimiter + "\r\n"
+        is_indent = self.is_any_of(cell_ends, spaces - 1)
+        if not is_indent.any():
+            return spaces[:0]
+        is_first = np.diff(spaces, prepend=-2) > 1
+        is_indent |= is_indent[is_first][np.cumsum(is_first) - 1]  # The rest of a run follows.
+        return spaces[is_indent & (np.searchsorted(self.enclosing_quotes(), spaces) % 2 == 0)]
 
     def leading_zeros(self) -> HostArray:
         """Find the cells, and perhaps other words, that start with a zero and two more digits."""

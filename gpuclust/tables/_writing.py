@@ -17,7 +17,6 @@ from gpuclust.tables.source import TableSource
 from gpuclust_kernels.runtime import HostArray
 
 DELIMITERS_BY_SUFFIX = {".csv": ",", ".tsv": "\t", ".tab": "\t", ".txt": "\t"}
-LIBRARIES_BY_SUFFIX = {".xlsx": "openpyxl", ".parquet": "pyarrow"}
 SHEET_ROWS, SHEET_COLUMNS, SHEET_CELL_LENGTH, SHEET_DIGITS = 1_048_576, 16_384, 32_767, 15
 FORMULA = re.compile(r"\s*(?:[=@].|[-+].*(?:[^\W\d]|\(|[-+*/^&<>=]\s*\d))", re.DOTALL)
 UNFIT_FOR_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)")
@@ -25,9 +24,9 @@ UNFIT_FOR_XML = re.compile("[\0-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4}_)
 
 def require_format(path: Path, frame: pd.DataFrame, can_extend: bool) -> None:
     suffix = path.suffix.lower()
-    if suffix in LIBRARIES_BY_SUFFIX:
-        library(LIBRARIES_BY_SUFFIX[suffix], path)
-    elif suffix not in DELIMITERS_BY_SUFFIX and not can_extend:
+    if suffix == ".xlsx":
+        library("openpyxl", path)
+    elif suffix not in (".parquet", *DELIMITERS_BY_SUFFIX) and not can_extend:
         raise ValueError(f"The name {path} must end with .csv, .tsv, .xlsx or .parquet.")
     if suffix == ".xlsx" and (len(frame) >= SHEET_ROWS or frame.shape[1] >= SHEET_COLUMNS):
         raise ValueError(

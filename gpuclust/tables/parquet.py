@@ -8,12 +8,14 @@ from typing import Any, BinaryIO
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
 
 from gpuclust.tables._layout import unique_names
 from gpuclust.tables._stored import require_cells
 from gpuclust.tables._writing import as_stored
 from gpuclust.tables.columns import FileColumn, as_text, stored_column
-from gpuclust.tables.opening import library, reading
+from gpuclust.tables.opening import reading
 from gpuclust.tables.source import TableSource
 from gpuclust.tables.table import Table, typed_table
 from gpuclust_kernels.runtime import HostArray
@@ -47,18 +49,17 @@ class ParquetFile(TableSource):
         return suffix in SUFFIXES
 
     def extend(self, path: Path, name: str, labels: HostArray) -> None:
-        added = library("pyarrow", path).array(labels.astype(np.int64), mask=labels < 0)
+        added = pa.array(labels.astype(np.int64), mask=labels < 0)
         extended = self.arrow_table.append_column(name, added)
         if described := extended.schema.pandas_metadata:
             # Or pandas would try to make a number or a tuple of the new name, as of the others.
             metadata = {b"pandas": json.dumps(described | {"column_indexes": []})}
             extended = extended.replace_schema_metadata(extended.schema.metadata | metadata)
-        library("pyarrow.parquet", path).write_table(extended, path)
+        pq.write_table(extended, path)
 
 
 def read_parquet(path: Path, decimal: str | None = None) -> Table:
-    arrow = library("pyarrow", path)
-    with path.open("rb") as file, reading(path, "Parquet", (arrow.ArrowException, OSError)):
+    with path.open("rb") as file, reading(path, "Parquet", (pa.ArrowException, OSError)):
         table = read_whole(file)
     require_cells(path, table.shape)
     names = unique_names("index" if name == UNNAMED_INDEX else name for name in table.column_names)
@@ -70,8 +71,6 @@ def read_parquet(path: Path, decimal: str | None = None) -> Table:
 
 def read_whole(file: BinaryIO) -> Any:
     """Spark's INT96 times reach the year 9999, but Arrow's nanoseconds wrap around in 2262."""
-    import pyarrow.parquet as pq
-
     reader = pq.ParquetFile(file, coerce_int96_timestamp_unit="us")
     table = reader.read()
     for name in {each.path for each in reader.schema if each.physical_type == "INT96"}:
@@ -85,8 +84,6 @@ def read_whole(file: BinaryIO) -> Any:
 
 def column_of(column: Any) -> FileColumn:
     """Vectors stay arrays. Lists of whole numbers that differ in length are sets of codes."""
-    import pyarrow as pa
-
     kind = getattr(column.type, "storage_type", column.type)
     if kind != column.type:
         column = pa.chunked_array([chunk.storage for chunk in column.chunks], kind)
@@ -112,8 +109,6 @@ def spark_vector(cell: dict[str, Any] | None) -> HostArray | None:
 
 
 def series_of(column: Any) -> pd.Series:
-    import pyarrow as pa
-
     if pa.types.is_nested(getattr(column.type, "storage_type", column.type)):
         return pd.Series(list(map(as_text, column.to_pylist())), dtype=object)
     if pa.types.is_integer(column.type):  # As floats, long ones would be rounded.

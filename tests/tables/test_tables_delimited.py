@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from gpuclust import tables
-from gpuclust.tables import _delimited, _records
+from gpuclust.tables import _parsing, _records
 
 ROWS = "a,1.5,1200\nb,-2.25,30\nc,4,5000\n"
 CLEAN = "name,x,y\n" + ROWS
@@ -42,8 +42,8 @@ def column(read):
 @pytest.fixture
 def small_blocks(monkeypatch):
     monkeypatch.setattr(_records, "BLOCK_BYTES", 3)
-    monkeypatch.setattr(_delimited, "BLOCK_BYTES", 3)
-    monkeypatch.setattr(_delimited, "FEWEST_BLOCK_ROWS", 1)
+    monkeypatch.setattr(_parsing, "BLOCK_BYTES", 3)
+    monkeypatch.setattr(_parsing, "FEWEST_BLOCK_ROWS", 1)
 
 
 def numbers_in(table):
@@ -60,6 +60,8 @@ SAME_TABLE = {
     "bars": CLEAN.replace(",", "|"),
     "spaces": CLEAN.replace(",", "   "),
     "aligned spaces": "    x     y\n  1.5  1200 \n-2.25    30\n    4  5000\n",
+    "aligned on an old Mac": "    x     y\r  1.5  1200 \r-2.25    30\r    4  5000\r",
+    "indented on an old Mac": "x\ty\r 1.5\t1200\t\r -2.25\t30\r  4\t 5000\r",
     "padding": CLEAN.replace(",", " , "),
     "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
     "quoted decimal commas": 'x,y\n"1,5",1200\n"-2,25",30\n4,5000\n',
@@ -289,8 +291,8 @@ def test_repeated_cells_are_read_as_typed(tmp_path):
 
 
 def test_words_in_one_block_and_digits_in_the_next(tmp_path, monkeypatch):
-    monkeypatch.setattr("gpuclust.tables._delimited.FEWEST_BLOCK_ROWS", 300)
-    monkeypatch.setattr("gpuclust.tables._delimited.BLOCK_BYTES", 1)
+    monkeypatch.setattr("gpuclust.tables._parsing.FEWEST_BLOCK_ROWS", 300)
+    monkeypatch.setattr("gpuclust.tables._parsing.BLOCK_BYTES", 1)
     path = tmp_path / "in.csv"
     path.write_text("code,x\n" + "a,1\nb,2\n" * 300 + "01,3\n" * 300)
     assert tables.read(path).frame["code"].tolist() == ["a", "b"] * 300 + ["01"] * 300

@@ -238,7 +238,7 @@ def test_a_missing_or_broken_file_is_named_in_one_line(tmp_path, suffix):
 
 @pytest.mark.parametrize(
     ("suffix", "module"),
-    [("xlsx", "python_calamine"), ("parquet", "pyarrow"), ("sav", "pyreadstat")],
+    [("xlsx", "python_calamine"), ("sav", "pyreadstat")],
 )
 def test_a_missing_library_is_named(tmp_path, monkeypatch, suffix, module):
     monkeypatch.setitem(sys.modules, module, None)

@@ -82,7 +82,7 @@ class Tiling(NamedTuple):
 
 
 def tiling_for(n_columns: int, halves: bool) -> tuple[Tiling, int]:
-    """Also gives the width that points are padded to. No tiling spills registers."""
+    """Also gives the width that points are padded to."""
     if not halves:
         tiling = Tiling("screen_points", POINTS_PER_TILE, 16, constants(TILE=POINTS_PER_TILE))
         return tiling, 4 * groups_of(n_columns, 4)

@@ -196,6 +196,25 @@ def test_every_width_fits_the_tensor_screens_registers(nvrtc, name, n_features, 
     assert spilled_bytes(nvrtc, kernel, architecture) == 0
 
 
+@pytest.mark.parametrize(("n_features", "spills"), [(64, 0), (96, 0), (128, 48)])
+def test_two_blocks_of_the_screen_for_leaders_fit_a_multiprocessor(nvrtc, n_features, spills):
+    kernel = Kernel("screen_halves", 4, tiling_for(n_features, True)[0].code + PLAIN)
+    found = compiled(nvrtc, kernel, "sm_90")
+    assert found.registers <= 128 and found.spilled_bytes <= spills
+    assert found.shared_bytes <= 48 * 1024
+
+
+@pytest.mark.parametrize("name", ["screen_halves", "mirror_halves", "screen_pairs"])
+def test_wide_screens_copy_the_next_stage_while_they_multiply(nvrtc, name):
+    """After a barrier come copies, and then products with no wait for those."""
+    code = tiling_for(384, True)[0].code + (PLAIN if name == "screen_pairs" else COARSE)
+    found = compiled(nvrtc, Kernel(name, 4, code), "sm_90")
+    letters = {"bar.sync": "|", "cp.async.cg": "C", "cp.async.wait": "W", "mma.sync": "x"}
+    order = "".join(letters[word] for word in re.findall("|".join(letters), found.ptx))
+    assert len(re.findall(r"\|C+x{64}", order)) * 64 == order.count("x") > 0
+    assert not found.spilled_bytes
+
+
 def hot_kernel(name):
     """As a float32 Euclidean job compiles it."""
     return Kernel(name, 4, VARIANTS[name][0])

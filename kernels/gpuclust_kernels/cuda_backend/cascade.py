@@ -40,9 +40,7 @@ class ScreenedNeighbours(DeviceNeighbours):
 
     def find_partners(self, request: PartnerRequest) -> int:
         """Try ever dearer searches, each for the clusters that the last one left unsure."""
-        if not request.lower_only:  # The lists were made without regard to age.
-            self.rank(self.unknown(request) if request.best_keys else self.alive)
-        queries = self.unknown(request)
+        queries = self.left_by_lists(request)
         n_queries = queries.shape[0]
         for search in self.probe, self.screen_coarsely, self.screen_finely:
             if queries.shape[0]:
@@ -50,6 +48,13 @@ class ScreenedNeighbours(DeviceNeighbours):
         if queries.shape[0]:
             self.search(queries, request)
         return n_queries
+
+    def left_by_lists(self, request: PartnerRequest) -> Array:
+        if request.for_round and self.n_alive <= self.gpu.routes.most_to_screen_all:
+            return self.alive  # `rank` passes over those that have a partner.
+        if not request.lower_only:  # The lists were made without regard to age.
+            self.rank(self.unknown(request) if request.best_keys else self.alive)
+        return self.unknown(request)
 
     def probe(self, queries: Array, request: PartnerRequest) -> Array:
         if request.best_keys is None or not pruning.pays(self.fine, queries, request):
@@ -84,6 +89,8 @@ class ScreenedNeighbours(DeviceNeighbours):
                 prefilter, rounded, *sides, request.lower_only
             )
         else:
-            found = prefilter.screen(rounded(queries), rounded(targets), None, request.lower_only)
+            points = rounded(targets)
+            own = points if queries is targets else rounded(queries)
+            found = prefilter.screen(own, points, None, request.lower_only)
         self.rank(queries, targets, found)
         return self.unknown(request)

@@ -18,11 +18,12 @@ class PartnerRequest(NamedTuple):
     """Which clusters need a partner.
 
     `best_keys()`, if given, has for each tag the key of its shortest edge so far, which is an
-    upper bound. Clusters that cannot beat theirs need none.
+    upper bound. Clusters that cannot beat theirs need none. In a round, all need one.
     """
 
     lower_only: bool = False
     best_keys: Callable[[], Array] | None = None
+    for_round: bool = False
 
 
 class Round(NamedTuple):
@@ -81,6 +82,19 @@ class DeviceClusters(DeviceNeighbours):
     """A graph whose clusters can merge. `stepping` is a kernel built on greedy.cuh."""
 
     stepping: Heights
+    known_pairs: list[Array] | None = None
+
+    def unknown(self, request: PartnerRequest) -> Array:
+        """The wait that finds no cluster without a partner also brings a round its pairs."""
+        if not request.for_round:
+            return super().unknown(request)
+        unknown, *pairs = self.flagged("flag_pairs", 3, self.partners)
+        self.known_pairs = None if unknown.shape[0] else pairs
+        return unknown
+
+    def reciprocal_pairs(self) -> list[Array]:
+        """After `find_partners`: the higher of each pair, and all clusters but the lower ones."""
+        return self.known_pairs or self.flagged("flag_pairs", 3, self.partners)[1:]
 
     def merge(self, merging: Round) -> None:
         """Absorb each lower cluster into its higher one. Both are still among the `alive`."""

@@ -34,6 +34,9 @@ class Routes(NamedTuple):
     most_rounds: int | None = None
     """Before greedy order takes over, which it also does once rounds no longer pay."""
 
+    most_to_screen_all: int = 2048
+    """Clusters whose screen's blocks all run at once. Finding those that need one takes a wait."""
+
     most_listed_share: float = 1 / 32
     """Of the pairs that a join screens. A pair costs about 32 times more alone than in a tile."""
 
@@ -51,6 +54,8 @@ class Routes(NamedTuple):
 
 
 EVERY_SHORTCUT = Routes(True, 1, 1, 1, 1, 1, 128, most_listed_share=1, rows_per_piece=1)._replace(
-    fewest_to_list=1, fewest_to_mirror=1, queries_to_sample=32
+    fewest_to_list=1, fewest_to_mirror=1, queries_to_sample=32, most_to_screen_all=16
 )
-EVERY_FALLBACK = Routes(True, 1, 1 << 30, 1 << 30, 1, 1 << 30, 1 << 30, most_rounds=3)
+EVERY_FALLBACK = Routes(True, 1, 1 << 30, 1 << 30, 1, 1 << 30, 1 << 30)._replace(
+    most_rounds=3, most_to_screen_all=0
+)

@@ -56,14 +56,14 @@ def agglomerate(clusters: DeviceClusters, job: Job) -> Merges:
 
 def merge_in_rounds(c: DeviceClusters, merges: Merges, progress: Progress) -> None:
     """Merge all reciprocal nearest neighbours at once, for as long as that pays."""
-    gpu, request = c.gpu, PartnerRequest()
+    gpu, request = c.gpu, PartnerRequest(for_round=True)
     turns = gpu.full((c.n,), GONE, gpu.xp.int64)
     budget = STEPS_PER_CLUSTER * c.n + FREE_ROUNDS * STEPS_PER_ROUND
     for _ in range(gpu.routes.most_rounds or c.n):
         if c.n_alive == 1 or budget <= 0:
             break
         budget -= STEPS_PER_ROUND + c.find_partners(request) / SEARCHES_PER_STEP
-        keepers, survivors = c.flagged("flag_pairs", 2, c.partners)
+        keepers, survivors = c.reciprocal_pairs()
         done, count = c.n - c.n_alive, keepers.shape[0]
         if not count:  # Rounding made the stored neighbours point in a circle.
             break

@@ -18,6 +18,7 @@ from simulated_gpu.controls import watching
 pytestmark = pytest.mark.simulated
 
 N = 1500
+SCALED_DOWN = Routes(fewest_to_mirror=1024, queries_to_sample=64, most_to_screen_all=64)
 
 
 def table(kind, n_rows=N, n_features=32):
@@ -72,17 +73,26 @@ def searched_in_full(activity):
 @pytest.mark.parametrize(
     ("method", "metric", "launches", "waits", "screens"),
     [
-        ("ward", "euclidean", 750, 170, 3.2),
-        ("average", "cosine", 750, 170, 3.2),
+        ("ward", "euclidean", 560, 105, 3.2),
+        ("average", "cosine", 680, 125, 3.2),
         ("single", "euclidean", 120, 35, 3),
     ],
 )
 def test_trees_on_centroids(cupy, kind, method, metric, launches, waits, screens):
-    activity = watch(cupy, g.linkage, table(kind), method, metric)
+    routes = Routes(most_to_screen_all=0)
+    activity = watch(cupy, g.linkage, table(kind), method, metric, routes=routes)
     assert len(activity.log) < launches and activity.waits < waits
     assert screened(activity, "screen_halves") < screens * N
     assert screened(activity, "screen_points") + searched_in_full(activity) < 0.05 * N
     assert activity.bytes_to_device + activity.bytes_to_host < 90 * N
+
+
+@pytest.mark.parametrize(("method", "metric"), [("ward", "euclidean"), ("average", "cosine")])
+def test_a_round_of_few_clusters_waits_once(cupy, method, metric):
+    activity = watch(cupy, g.linkage, table("gaussian"), method, metric)
+    n_rounds = activity.launches["record_pairs"]
+    assert n_rounds < 50 and activity.waits < n_rounds + 12 and len(activity.log) < 8.5 * n_rounds
+    assert rounded(activity) == screened(activity, "screen_halves") < 11 * N
 
 
 @pytest.mark.parametrize(
@@ -90,20 +100,29 @@ def test_trees_on_centroids(cupy, kind, method, metric, launches, waits, screens
     [
         ("single", "euclidean", 32, 0.56, 90, 28, 1.1),
         ("single", "euclidean", 8, 0.56, 62, 23, 1.1),
-        ("average", "cosine", 32, 1.0, 560, 130, 2.3),
-        ("ward", "euclidean", 32, 1.45, 850, 190, 3.2),
+        ("average", "cosine", 32, 1.0, 450, 80, 2.3),
+        ("ward", "euclidean", 32, 1.45, 690, 115, 3.2),
     ],
 )
 def test_large_searches_bound_each_pair_once(
     cupy, method, metric, n_features, pairs, launches, waits, rechecks
 ):
-    n, routes = 4096, Routes(fewest_to_mirror=1024, queries_to_sample=64)
+    n, routes = 4096, SCALED_DOWN
     X = table("gaussian", n, n_features)
     activity = watch(cupy, g.linkage, X, method, metric, routes=routes)
     assert n * n / 2 < pairs_bounded(activity) < pairs * n * n
     assert len(activity.log) < launches and activity.waits < waits
     assert n <= rechecked(activity) < rechecks * n and searched_in_full(activity) < 0.01 * n
     assert activity.bytes_to_device + activity.bytes_to_host < 60 * n
+
+
+def test_halves_decide_a_tree_of_384_features(cupy):
+    n, X = 1024, table("gaussian", 1024, 384)
+    activity = watch(cupy, g.linkage, X, "average", "cosine", routes=SCALED_DOWN)
+    assert len(activity.log) < 380 and activity.waits < 70
+    assert pairs_bounded(activity) < 1.35 * n * n and rechecked(activity) < 2.8 * n
+    assert screened(activity, "screen_points") + searched_in_full(activity) < 0.01 * n
+    assert activity.bytes_to_device + activity.bytes_to_host < 470 * n  # Mostly the frame's sample.
 
 
 @pytest.mark.parametrize(
@@ -163,6 +182,15 @@ def test_k_means_rounds_its_rows_once(cupy, kind):
     assert screened(activity, "screen_halves") <= 6 * len(X)
     assert searched_in_full(activity) < 0.01 * 6 * len(X)
     assert activity.bytes_to_device + activity.bytes_to_host < 65 * len(X)
+
+
+def test_halves_decide_k_means_of_128_features(cupy):
+    X, k = table("gaussian", 4200, 128), 256
+    activity = watch(cupy, g.kleaders, X, k, init=X[:k], max_iter=2, tol=0)
+    assert rounded(activity) == len(X) + 3 * k
+    assert len(activity.log) < 3 * 13 and activity.waits < 3 * 8
+    assert screened(activity, "screen_points") + searched_in_full(activity) < 0.003 * len(X)
+    assert activity.bytes_to_device + activity.bytes_to_host < 320 * len(X)  # Mostly the leaders.
 
 
 def test_k_means_with_seeding_and_refinement_fetches_nothing_for_each_row(cupy):

@@ -64,9 +64,20 @@ def pairs_measured(activity):
 @pytest.mark.parametrize(("method", "metric"), FORMS)
 def test_shortlists_give_the_references_trees(cuda, method, metric):
     names = {"centroid": list(DATA)[::2], "median": list(DATA)[1::2]}.get(method, DATA)
+    cuda.gpu.routes = cuda.gpu.routes._replace(most_to_screen_all=0)
     for name in names:  # Greedy steps are slow on the CPU, so those two split the data sets.
         Z = linkage(DATA[name], method, metric, backend=cuda)
         assert_same_tree(Z, reference(name, method, metric))
+
+
+@pytest.mark.parametrize(("method", "metric"), [("ward", "euclidean"), ("average", "cosine")])
+def test_screening_all_clusters_in_each_round_changes_no_tree(cuda, method, metric):
+    X = normal(300, 12).astype(np.float32)
+    for table in X, np.round(X), X[:, :3], X + 2000 * (X[:, :1] > 0).astype(np.float32):
+        cuda.gpu.routes = cuda.gpu.routes._replace(most_to_screen_all=0)
+        expected = linkage(table, method, metric, backend=cuda)
+        cuda.gpu.routes = cuda.gpu.routes._replace(most_to_screen_all=200)
+        assert_array_equal(linkage(table, method, metric, backend=cuda), expected)
 
 
 @pytest.mark.parametrize("method", METHODS)
@@ -78,7 +89,7 @@ def test_matrices_give_the_references_trees(cuda, method):
 
 @pytest.mark.parametrize(("method", "metric"), [FORMS[0], FORMS[3], FORMS[5]])
 def test_bounding_boxes_change_no_tree(cuda, monkeypatch, method, metric):
-    cuda.gpu.routes = cuda.gpu.routes._replace(fewest_to_prune=1)
+    cuda.gpu.routes = cuda.gpu.routes._replace(fewest_to_prune=1, most_to_screen_all=0)
     monkeypatch.setattr(filtering, "MOST_QUERIES_PER_BAND", 128)
     for name in LOW_DIMENSIONAL:
         Z = linkage(DATA[name], method, metric, backend=cuda)
@@ -95,7 +106,7 @@ def test_bounding_boxes_change_no_tree(cuda, monkeypatch, method, metric):
     ],
 )
 def test_bounding_each_pair_once_changes_no_tree(cuda, method, metric):
-    X, plain = normal(300, 12).astype(np.float32), cuda.gpu.routes
+    X, plain = normal(300, 12).astype(np.float32), cuda.gpu.routes._replace(most_to_screen_all=16)
     for table in X, np.round(X), X * 1e-15, X[:, :7]:
         cuda.gpu.routes = plain
         expected = linkage(table, method, metric, backend=cuda)
@@ -236,7 +247,7 @@ def test_the_memory_limit_applies_to_linear_memory_too(cuda):
 @pytest.mark.parametrize("method", ["single", "ward"])
 def test_most_searches_are_not_repeated(method):
     n = 2000
-    _, activity = watch_linkage(normal(n, 32), method)
+    _, activity = watch_linkage(normal(n, 32), method, routes=Routes(most_to_screen_all=0))
     assert pairs_screened(activity) < 2.2 * n * n
     assert pairs_measured(activity) < 0.01 * n * n
 
@@ -261,7 +272,8 @@ def test_differences_take_over_where_products_are_blind():
 def test_bounding_boxes_skip_most_pairs_in_the_plane(method):
     n = 5000
     X = normal(n, 2) + 30 * (np.arange(n) % 2)[:, None]
-    Z, activity = watch_linkage(X, method, routes=Routes(fewest_to_prune=256))
+    routes = Routes(fewest_to_prune=256, most_to_screen_all=64)
+    Z, activity = watch_linkage(X, method, routes=routes)
     assert pairs_screened(activity) < 0.6 * n * n
     assert_same_tree(Z, hierarchy.linkage(X, method))
 

@@ -192,6 +192,15 @@ def test_knn_screens_each_pair_once_at_most(cupy):
 
 
 @pytest.mark.simulated
+def test_halves_decide_15_neighbours_in_384_features(cupy):
+    n, k = 2048, 15
+    activity = watch(g.knn, cupy.asarray(normal(n, 384)), k, backend=opened())
+    assert len(activity.log) <= 32 and activity.waits <= 16
+    assert tiles_measured(activity) <= 16 * 32 and tiles_screened(activity) == 16 * 17 // 2
+    assert rechecked(activity) < 0.5 * k * n
+
+
+@pytest.mark.simulated
 def test_close_pairs_recheck_little_more_than_they_find(cupy):
     X = cupy.asarray(normal(4096, 32))
     with watching() as activity:

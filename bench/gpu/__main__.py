@@ -102,6 +102,8 @@ def main(card: Card, arguments: list[str] | None = None) -> int:
         record.facts = report.describe_run(inputs, [each.case for each in all_cases(card, None)])
         record.facts |= {"command": " ".join(["python -m bench.gpu", *sys.argv[1:]]), "gpus": gpus}
         record.say("; ".join(f"{name}: {text}" for name, text in gpus.items()) + "\n")
+        if options.fraction < 1:
+            record.say(f"With {options.fraction:g} of the rows, no target is put to the test.\n")
         verdicts = []
         if not options.pattern:
             for outcome in run_checks(card, options.output, start + TESTS_END * options.budget):

@@ -41,7 +41,8 @@ def test_the_whole_command(tmp_path, monkeypatch, capsys):
     assert {rung["job"] for rung in found["crossover"]} == set(crossover.JOBS)
     assert min(found["ceilings"].values()) > 0
     assert (found["tests"], found["memcheck"]) == ("passed", "skipped")
-    assert capsys.readouterr().out == (tmp_path / "results.md").read_text()
+    assert capsys.readouterr().out == (text := (tmp_path / "results.md").read_text())
+    assert "With 1e-05 of the rows" in text
 
 
 def test_no_gpu_ends_the_command_with_the_reason(tmp_path):

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from bench.cases.density import alike, equal
+from bench.cases.leaders import at_most
 from bench.datasets import clustered, gaussian
 from bench.model import Agreement, Case, Contender, Dataset
 
@@ -39,8 +40,9 @@ def labels_of(name: str, **options: Any) -> Callable:
     return lambda cluster, X: getattr(cluster, name)(**options).fit(X).labels_
 
 
-def means_from(k: int) -> Callable:
-    return lambda cluster, X: cluster.KMeans(k, init=X[:k], max_iter=40).fit(X).labels_
+def inertia(k: int) -> Callable:
+    """In float32 a seed may draw other starts, and rounding moves rows at the borders."""
+    return lambda cluster, X: cluster.KMeans(k, init=X[:k], max_iter=40).fit(X).inertia_
 
 
 def average(hierarchy: Any, X: np.ndarray) -> np.ndarray:
@@ -78,10 +80,9 @@ def cases() -> Iterator[Case]:
     yield unchanged("dbscan", plane, CLUSTER, labels_of("DBSCAN", eps=0.3), equal)
     means = labels_of("KMeans", n_clusters=40, random_state=0)
     yield unchanged("kmeans", clustered(300_000, 20), CLUSTER, means, equal)
-    # From given starts, as a seed may draw other rows in float32.
     single = gaussian(150_000, 24, "float32")
-    yield unchanged("kmeans-k6", single, CLUSTER, means_from(6), alike(0.99), 1, allowance=0.03)
-    yield unchanged("kmeans-k90", single, CLUSTER, means_from(90), alike(0.9), 1)
+    yield unchanged("kmeans-k6", single, CLUSTER, inertia(6), at_most(1e-3), 1, allowance=0.03)
+    yield unchanged("kmeans-k90", single, CLUSTER, inertia(90), at_most(1e-3), 1)
     yield unchanged("clustermap", clustered(15_000, 40), "seaborn", clustermap, equal)
     yield unchanged("scanpy-dendrogram", clustered(20_000, 30), "scanpy", dendrogram, target=1)
 

@@ -59,7 +59,7 @@ FEWEST_MEANS, FEWEST_SHORT_MEANS, MOST_COLUMNS_OF_SHORT_MEANS = 32, 16, 8
 """With fewer, its products take no longer than our bounds and exact sums."""
 
 LEAST_SECONDS_IN_FLOAT32 = 0.05
-"""Its products are twice as quick there, so a descent needs more rows to repay our setting up."""
+"""Its products are twice as quick there, so a descent needs more rows, and twice the means."""
 
 
 def read_metric(metric: Any, params: dict[str, Any], X: Array) -> str:
@@ -226,7 +226,9 @@ def seeds(
 
 def beats_products(X: HostArray, k: int, seconds: float) -> bool:
     fewest = FEWEST_SHORT_MEANS if X.shape[1] <= MOST_COLUMNS_OF_SHORT_MEANS else FEWEST_MEANS
-    return k >= fewest and (X.dtype == np.float64 or seconds >= LEAST_SECONDS_IN_FLOAT32)
+    if X.dtype == np.float32:
+        return k >= 2 * fewest and seconds >= LEAST_SECONDS_IN_FLOAT32
+    return k >= fewest
 
 
 def descent(

@@ -140,10 +140,11 @@ def test_by_default_a_seed_keeps_its_starts_in_float32(monkeypatch):
         (16, 3, float, True),
         (4, 3, float, False),
         (32, 20, np.float32, False),
+        (32, 3, np.float32, True),
     ],
 )
 def test_descents_that_scikit_learn_does_as_fast_stay_there(k, width, dtype, is_taken, monkeypatch):
-    monkeypatch.setattr(_sklearn, "SECONDS_PER_PRODUCT", 1e-8)
+    monkeypatch.setattr(_sklearn, "SECONDS_PER_PRODUCT", 1e-7)
     rows = np.random.default_rng(0).normal(size=(220, width)).astype(dtype)
     accel.install("large")
     KMeans(k, init=rows[:k]).fit(rows)

@@ -1,4 +1,4 @@
-"""The file: an uncompressed zip of manifest.json and .npy arrays. docs/saving.md describes it."""
+"""The file: an uncompressed zip of manifest.json and .npy arrays. docs/format.md describes it."""
 
 from __future__ import annotations
 

@@ -50,7 +50,7 @@ def test_files_of_each_version_answer_as_they_did(version, tmp_path):
 
 
 def test_the_fields_are_those_of_the_current_version(tmp_path):
-    """If this fails, see "Changing the format" in docs/saving.md."""
+    """If this fails, see "Changing the format" in docs/format.md."""
     paths = [tmp_path / f"new {number}" for number in range(len(SAVED))]
     for path, (name, (make, _)) in zip(paths, SAVED.items(), strict=True):
         gpuclust.save(made := make(), path)

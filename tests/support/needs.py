@@ -48,6 +48,7 @@ NEEDS = {
     "torch": ("PyTorch", lambda: find_spec("torch") is not None),
     "dlpack": ("a NumPy that can write through DLPack", has_writable_dlpack),
     "notebook": ("nbclient and ipykernel", lambda: all(map(find_spec, ["nbclient", "ipykernel"]))),
+    "mypy": ("mypy", lambda: find_spec("mypy") is not None),
     "browser": ("Chromium", lambda: shutil.which("chromium") is not None),
 }
 GPU_NEEDS = {

@@ -26,7 +26,7 @@ from gpuclust._measuring import packing, underflow
 from gpuclust_kernels import Rows, prepare_rows
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.sparse import tiler_for
-from gpuclust_kernels.array_backend.uncompiled import is_summed_by_scipy
+from gpuclust_kernels.array_backend.uncompiled import are_points, is_summed_by_scipy
 from gpuclust_kernels.formulas import catalogue
 from gpuclust_kernels.formulas.binary import SOKAL_MICHENER
 from gpuclust_kernels.formulas.distances import (
@@ -47,6 +47,9 @@ from gpuclust_kernels.sparse_rows import cells_in, in_one_form, prepare_sparse_r
 MetricChoice: TypeAlias = str | Metric | Measure | Callable[..., float]
 
 NUMPY_SECONDS_PER_CELL, SCIPY_SECONDS_PER_CELL = 2e-9, 3.5e-10
+
+MOST_COLUMNS_TO_PRUNE, PRUNED_SECONDS = 3, 2.2e-7
+"""Balls take time n^1.5 there: the 15 nearest among 60,000 x 3 measured 1.9 s."""
 """About what NumPy takes to compare one feature of two rows."""
 
 PAIRWISE_REMEDY = ', or pass missing="pairwise" to compare rows on the features that both have'
@@ -309,6 +312,13 @@ def uncompiled_seconds(rows: Rows, n_pairs: int) -> float:
     if is_summed_by_scipy(rows):
         return n_pairs * (rows.n_columns + 12) * SCIPY_SECONDS_PER_CELL
     return numpy_seconds(n_pairs, rows.cells_per_row)
+
+
+def search_seconds(rows: Rows, n_pairs: int) -> float:
+    """What that backend takes to find the neighbours among so many pairs."""
+    if rows.n_columns <= MOST_COLUMNS_TO_PRUNE and are_points(rows):
+        return n_pairs**0.75 * PRUNED_SECONDS
+    return uncompiled_seconds(rows, n_pairs)
 
 
 def require_room_for(n_distances: int, dtype: np.dtype[Any], **where: Any) -> None:

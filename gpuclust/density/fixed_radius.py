@@ -59,7 +59,7 @@ class CoreClusters:
 
 
 @on_callers_device
-@compiles_in(seconds=6)
+@compiles_in(seconds=10)
 def dbscan(
     X: MatrixLike,
     eps: float,

@@ -158,7 +158,7 @@ class Selecting(NamedTuple):
 
 
 @on_callers_device
-@compiles_in(seconds=12)
+@compiles_in(seconds=20)
 def hdbscan(
     X: MatrixLike,
     min_cluster_size: int = 5,
@@ -242,7 +242,7 @@ def hdbscan(
         engine = backend_for_radius(backend, source)
     else:
         workload = partial(workloads.reachability, source, density.k)
-        engine = backend_for(backend, source, limit, workload)
+        engine = backend_for(backend, source, limit, workload, SINGLE)
     with naming_bad_pairs(source), ProgressBar(progress, "HDBSCAN") as report:
         job = Job(SINGLE, np.ones(len(source)), limit, report)
         Z, cores = reachability_matrix(engine, source, job, density)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from numbers import Real
 from typing import Any, Literal
 
@@ -37,7 +38,7 @@ LinkageName = Literal[
 
 
 @on_callers_device
-@compiles_in(seconds=10)
+@compiles_in(seconds=20)
 def linkage(
     y: MatrixLike,
     method: LinkageName | Linkage = "single",
@@ -131,7 +132,8 @@ def linkage(
             raise ValueError("optimal_ordering sums distances, so they must all be finite.")
     if connectivity is None:
         graph = None
-        engine = backend_for(backend, source, limit, lambda: workloads.hierarchy(source, rule))
+        work = partial(workloads.hierarchy, source, rule)
+        engine = backend_for(backend, source, limit, work, rule)
     else:
         graph, rule = read_graph(connectivity, len(source)), rule_on_graph(rule, source)
         engine = backend_for_graph(backend, source, graph, rule)

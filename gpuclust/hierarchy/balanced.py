@@ -19,7 +19,7 @@ from gpuclust_kernels.runtime import HostArray
 
 
 @on_callers_device
-@compiles_in(seconds=10)
+@compiles_in(seconds=20)
 def genie(
     X: MatrixLike,
     gini_threshold: float = 0.3,
@@ -74,7 +74,9 @@ def genie(
     if (threshold := as_length(gini_threshold, "gini_threshold")) > 1:
         raise ValueError(f"gini_threshold must be from 0 to 1, but is {gini_threshold}.")
     source, limit = read_source(X, metric, params, "X"), as_memory_limit(memory_limit)
-    engine = backend_for(backend, source, limit, lambda: workloads.hierarchy(source, SINGLE))
+    engine = backend_for(
+        backend, source, limit, lambda: workloads.hierarchy(source, SINGLE), SINGLE
+    )
     with naming_bad_pairs(source), ProgressBar(progress, "Genie") as report:
         edges = find_merges(engine, source, Job(SINGLE, np.ones(len(source)), limit, report))
         report(len(source), len(source))

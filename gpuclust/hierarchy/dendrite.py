@@ -102,7 +102,7 @@ class SpanningTree:
 
 
 @on_callers_device
-@compiles_in(seconds=10)
+@compiles_in(seconds=20)
 def spanning_tree(
     y: MatrixLike,
     metric: MetricChoice | None = None,
@@ -154,7 +154,8 @@ def spanning_tree(
     source = read_source(y, metric, params, allow_infinite=True)
     limit, n = as_memory_limit(memory_limit), len(source)
     density = Density(as_count(min_samples, "min_samples", n) - 1)
-    engine = backend_for(backend, source, limit, partial(workloads.reachability, source, density.k))
+    work = partial(workloads.reachability, source, density.k)
+    engine = backend_for(backend, source, limit, work, SINGLE)
     with naming_bad_pairs(source), ProgressBar(progress, "spanning tree") as report:
         edges, _ = span_by_reach(engine, source, Job(SINGLE, np.ones(n), limit, report), density)
     pairs = np.column_stack([edges.lower, edges.higher])

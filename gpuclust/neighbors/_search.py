@@ -12,7 +12,7 @@ from gpuclust._measuring.metrics import (
     numpy_seconds,
     prepare_tables,
     read_tables,
-    uncompiled_seconds,
+    search_seconds,
 )
 from gpuclust_kernels import Backend, Rows, count_pairs
 from gpuclust_kernels.runtime import is_sparse, on_gpu
@@ -37,7 +37,7 @@ class Search(NamedTuple):
 
     def backend(self, choice: BackendChoice, workload: Estimate | None = None) -> Backend:
         seconds = numpy_seconds(self.n_pairs, self.targets.cells_per_row)
-        uncompiled = uncompiled_seconds(self.targets, self.n_pairs)
+        uncompiled = search_seconds(self.targets, self.n_pairs)
         return get_backend(choice, self.targets.blocks[0], seconds, workload, uncompiled)
 
     def loaded(self, backend: Backend) -> "Search":

@@ -12,6 +12,7 @@ from gpuclust.neighbors._search import Search
 from gpuclust.neighbors.pairs import ROWS_TO_SAMPLE, estimate_pairs, in_type
 from gpuclust_kernels import Backend, BackendChoice, Matrix, Rows, Source, count_pairs, workloads
 from gpuclust_kernels.array_backend.neighbours import cells_where
+from gpuclust_kernels.formulas.linkages import SINGLE
 from gpuclust_kernels.formulas.ties import TIE_WIDTH
 from gpuclust_kernels.runtime import HostArray, Progress, no_progress, spans
 from gpuclust_kernels.selection import get_backend
@@ -31,7 +32,7 @@ def backend_for_radius(choice: BackendChoice, source: Source | SparseDistances) 
     if isinstance(source, Matrix):
         return backend_for(choice, source)
     workload = partial(workloads.close_pairs, source, count_pairs(len(source)))
-    return backend_for(choice, source, None, workload)
+    return backend_for(choice, source, None, workload, SINGLE)  # Two searches, much as for a tree.
 
 
 class Neighbourhoods:

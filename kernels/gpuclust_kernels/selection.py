@@ -19,7 +19,12 @@ from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.uncompiled import UncompiledBackend
 from gpuclust_kernels.protocol import Backend
 from gpuclust_kernels.runtime import Result, errors, is_sparse, namespace_of, on_gpu, thread_count
-from gpuclust_kernels.runtime.renting import NotWorthCompiling, Rental, current_rental
+from gpuclust_kernels.runtime.renting import (
+    NotWorthCompiling,
+    Rental,
+    WorthCompiling,
+    current_rental,
+)
 from gpuclust_kernels.runtime.signals import signals_held
 from gpuclust_kernels.runtime.threads import compile_check
 from gpuclust_kernels.workloads import BEST_CARD, Card, Workload
@@ -153,7 +158,7 @@ def compiling_if_it_pays(call: Callable[[], Result], name: str, price: float) ->
             return copy_context().run(attempt)
         rental.has_given_up = True
         return copy_context().run(attempt)
-    except MemoryError:  # Compiled loops need less.
+    except (MemoryError, WorthCompiling):  # Compiled loops need less memory, too.
         if rental.has_bought or not rental.has_given_up:
             raise
         rental.has_bought = True

@@ -9,7 +9,7 @@ from gpuclust._core import compiles_in
 from gpuclust.cli import main, warmup
 from gpuclust_kernels import selection
 from gpuclust_kernels.numba_backend.compiling import kernel
-from gpuclust_kernels.runtime import renting
+from gpuclust_kernels.runtime import no_progress, renting
 from support.processes import run
 
 
@@ -18,13 +18,16 @@ def doubled(x):
 
 
 @compiles_in(seconds=10)
-def job(seconds, is_too_large=False, random_state=None):
+def job(seconds, is_too_large=False, overruns=False, random_state=None):
     drawn = random_state and random_state.random()
     backend = selection.get_backend("auto", None, 2.0, None, seconds)
     if backend.name == "numba":
         kernel(doubled)(1)
     elif is_too_large:
         raise MemoryError
+    elif overruns:
+        renting.current_rental.get().start -= 11
+    renting.within_price(no_progress)(1, 2)
     return drawn or backend.name
 
 
@@ -54,6 +57,10 @@ def test_a_large_job_compiles_at_once_and_smaller_ones_then_use_the_cache(new_pr
 
 def test_a_job_that_does_not_fit_uncompiled_is_compiled(new_process):
     assert new_process(3, is_too_large=True) == "numba"
+
+
+def test_a_job_that_overruns_the_time_of_compiling_is_compiled(new_process):
+    assert new_process(3, overruns=True) == "numba"
 
 
 def test_a_call_that_starts_again_draws_the_same_numbers(new_process):

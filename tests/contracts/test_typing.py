@@ -21,8 +21,9 @@ linkage(X, "wardd")
 
 
 @pytest.mark.mypy
-def test_mypy_objects_to_a_misspelt_method_and_to_nothing_else():
-    command = sys.executable, "-m", "mypy", "--no-error-summary", "--command", PROGRAM
+def test_mypy_objects_to_a_misspelt_method_and_to_nothing_else(tmp_path):
+    (path := tmp_path / "program.py").write_text(PROGRAM)
+    command = sys.executable, "-m", "mypy", "--no-error-summary", path
     (error,) = subprocess.run(command, cwd=ROOT, capture_output=True, text=True).stdout.splitlines()
     assert "wardd" in error
     assert error.endswith("[arg-type]")

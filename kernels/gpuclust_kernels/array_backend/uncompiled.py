@@ -5,22 +5,24 @@ SciPy's `cdist` sums the commonest metrics, and searches among points go through
 
 from __future__ import annotations
 
-from typing import TypeGuard
+from typing import Any, TypeGuard
 
 import numpy as np
 
-from gpuclust_kernels.array_backend import neighbours, screens
+from gpuclust_kernels.array_backend import balls, neighbours, screens
 from gpuclust_kernels.array_backend.backend import ArrayBackend
 from gpuclust_kernels.array_backend.clusters import CentroidClusters
-from gpuclust_kernels.array_backend.screens import ProductBounds, ProductScreen
+from gpuclust_kernels.array_backend.screens import Columns, ProductBounds, ProductScreen
 from gpuclust_kernels.array_backend.tiles import Tiler
 from gpuclust_kernels.formulas.distances import absolute_step, squared_step
+from gpuclust_kernels.formulas.linkages import SINGLE, Linkage
 from gpuclust_kernels.formulas.metric import Parameters
 from gpuclust_kernels.hierarchy import schedules
 from gpuclust_kernels.hierarchy.cores import Density, core_distances, with_loops
 from gpuclust_kernels.hierarchy.merges import GONE, Eligible, Job, Merges, Neighbours
 from gpuclust_kernels.hierarchy.union_find import new_spanning_forest
-from gpuclust_kernels.runtime import HostArray, NonFiniteDistanceError, Progress, spans
+from gpuclust_kernels.runtime import HostArray, KeepPairs, NonFiniteDistanceError, Progress, spans
+from gpuclust_kernels.runtime.renting import within_price
 from gpuclust_kernels.runtime.threads import limited_blas
 from gpuclust_kernels.sources import Rows, Source
 
@@ -36,10 +38,24 @@ def is_summed_by_scipy(source: Source) -> TypeGuard[Rows]:
     return source.measure.metric.steps in SCIPYS_SUMS
 
 
+def are_points(source: Source) -> TypeGuard[Rows]:
+    return is_summed_by_scipy(source) and bool(source.geometry) and len(source) > 0
+
+
 def can_screen(source: Source) -> TypeGuard[Rows]:
-    if not is_summed_by_scipy(source) or not source.geometry or not len(source):
-        return False
-    return screens.is_in_range(source.blocks[0])
+    return are_points(source) and screens.is_in_range(source.blocks[0])
+
+
+def has_screened_route(source: Source, linkage: Linkage) -> bool:
+    """It takes that route if the values are also in range, which this does not read."""
+    in_rounds = linkage.reducible and linkage.has_form_under(source.geometry)
+    return (in_rounds or linkage is SINGLE) and are_points(source)
+
+
+def squared_gaps(rows: Rows, distances: Any) -> Any:
+    """The squared Euclidean distances between points that are so far apart under the metric."""
+    metric = rows.measure.metric
+    return distances * distances if metric.geometry == "euclidean" else distances / metric.gap_scale
 
 
 class SciPyTiler(Tiler):
@@ -69,19 +85,20 @@ class ScreenedCentroids(CentroidClusters):
         def centroids(which: HostArray) -> HostArray:
             return (self.rows[which] - origin + self.offsets[which]) * scale
 
-        screen = ProductScreen(centroids(present))
+        screen = ProductScreen(points := centroids(present))
         mobilities, spreads = self.mobilities.astype(np.float32), self.spreads.astype(np.float32)
         their_mobilities, their_spreads = mobilities[present], spreads[present]
 
-        def bounds_from(which: HostArray) -> ProductBounds:
-            lower, slack, margin = screen.bounds(centroids(which))
+        def bounds_from(which: HostArray, columns: Columns) -> ProductBounds:
+            lower, slack, margin = screen.bounds(centroids(which), columns)
             if self.form.inertial:
-                lower /= mobilities[which, None] + their_mobilities
+                lower /= mobilities[which, None] + their_mobilities[columns]
             if self.form.spreads:
-                lower += spreads[which, None] + their_spreads
+                lower += spreads[which, None] + their_spreads[columns]
             return ProductBounds(lower, slack / self.mobilities[which], margin)
 
-        return screens.search(bounds_from, self.heights, queries, eligible)
+        stretch = 2 * float(their_mobilities.max()) if self.form.inertial else 1.0
+        return screens.search(points, bounds_from, self.heights, queries, eligible, stretch)
 
 
 class UncompiledBackend(ArrayBackend):
@@ -94,21 +111,49 @@ class UncompiledBackend(ArrayBackend):
     def k_nearest(
         self, queries: Rows | None, targets: Rows, k: int, progress: Progress
     ) -> tuple[HostArray, HostArray]:
-        rows = targets if queries is None else queries
+        rows, progress = targets if queries is None else queries, within_price(progress)
         if not (can_screen(targets) and can_screen(rows)):
             return super().k_nearest(queries, targets, k, progress)
         values, indices = np.empty((len(rows), k), rows.dtype), np.empty((len(rows), k), np.int64)
-        screen = ProductScreen(targets.blocks[0])
-        for band in spans(len(rows), screens.QUERIES_PER_BAND):
-            some, own = rows.take(band), np.arange(band.start, band.stop)
-            columns = screen.bounds(some.blocks[0]).contenders(k + (queries is None))
-            tile = neighbours.tile_of(self, some, targets.take(columns))
+        screen, ids = ProductScreen(targets.blocks[0]), np.arange(len(targets))
+        points, rank, n_done = rows.blocks[0], k + (queries is None), 0
+
+        def reach_of(ball: balls.Ball) -> HostArray:
+            return np.sqrt(screen.bounds(points[ball.patch], ball.innermost(rank)).ceilings(rank))
+
+        for band, near in screens.bands(points, targets.blocks[0], reach_of):
+            columns = ids[near][screen.bounds(points[band], near).contenders(rank)]
+            tile = neighbours.tile_of(self, rows.take(band), targets.take(columns))
             if queries is None:
-                tile[own[:, None] == columns] = np.inf
+                tile[band[:, None] == columns] = np.inf
             values[band], found = neighbours.k_least(self, tile, k)
             indices[band] = columns[found]
-            progress(band.stop, len(rows))
+            progress(n_done := n_done + len(band), len(rows))
         return values, indices
+
+    def pairs_within(
+        self,
+        queries: Rows | None,
+        targets: Rows,
+        threshold: float,
+        keep: KeepPairs,
+        progress: Progress,
+    ) -> None:
+        rows, progress = targets if queries is None else queries, within_price(progress)
+        is_narrow = balls.pays(len(rows), len(targets), targets.n_columns)
+        if not (is_narrow and can_screen(targets) and can_screen(rows)):
+            return super().pairs_within(queries, targets, threshold, keep, progress)
+        reach, n_done = squared_gaps(targets, threshold) ** 0.5, 0
+        for ball in balls.around(rows.blocks[0], targets.blocks[0]):
+            some, near = rows.take(ball.patch), ball.within(reach)
+            for span in spans(len(near), 8 * self.cells_per_band // len(some)):
+                tile = neighbours.tile_of(self, some, targets.take(near[span]))
+                i, j, distances = neighbours.cells_where(self, tile, tile <= threshold)
+                i, j = ball.patch[i], near[span][j]
+                kept = i < j if queries is None else slice(None)
+                keep(i[kept], j[kept], distances[kept])
+            progress(n_done := n_done + len(some), len(rows))
+        return None
 
     def spanning_tree(self, source: Source, job: Job) -> Merges:
         return self.span(source, job) if can_screen(source) else super().spanning_tree(source, job)
@@ -122,16 +167,14 @@ class UncompiledBackend(ArrayBackend):
     @limited_blas()
     def span(self, rows: Rows, job: Job, cores: HostArray | None = None) -> Merges:
         """Boruvka's method, under mutual reachability if there are core distances."""
-        (points,), metric = rows.blocks, rows.measure.metric
-        screen, floors = ProductScreen(points), None
-        if cores is not None:
-            squares = cores**2 if metric.geometry == "euclidean" else cores / metric.gap_scale
-            floors = squares.astype(np.float32)
+        (points,) = rows.blocks
+        screen = ProductScreen(points)
+        floors = None if cores is None else squared_gaps(rows, cores).astype(np.float32)
 
-        def bounds_from(which: HostArray) -> ProductBounds:
-            bounds = screen.bounds(points[which])
+        def bounds_from(which: HostArray, columns: Columns) -> ProductBounds:
+            bounds = screen.bounds(points[which], columns)
             if floors is not None:
-                np.maximum(bounds.lower, floors, out=bounds.lower)
+                np.maximum(bounds.lower, floors[columns], out=bounds.lower)
                 np.maximum(bounds.lower, floors[which, None], out=bounds.lower)
             return bounds
 
@@ -142,16 +185,18 @@ class UncompiledBackend(ArrayBackend):
             return np.maximum(tile, np.maximum(cores[which, None], cores[targets]))
 
         def nearest(queries: HostArray, eligible: Eligible) -> Neighbours:
-            return screens.search(bounds_from, heights, queries, eligible)
+            return screens.search(points, bounds_from, heights, queries, eligible)
 
         outside = schedules.remembering(nearest, len(rows))
         forest = new_spanning_forest(np.arange(len(rows)))
-        return schedules.span_by_boruvka(outside, forest, self.compiled, job.progress)
+        return schedules.span_by_boruvka(outside, forest, self.compiled, within_price(job.progress))
 
     def agglomerate(self, source: Source, job: Job) -> Merges:
         least, most = SIZES_TO_SCREEN
-        in_rounds = job.linkage.reducible and job.linkage.has_form_under(source.geometry)
-        if in_rounds and can_screen(source) and least <= job.sizes.min() <= job.sizes.max() <= most:
+        job = job._replace(progress=within_price(job.progress))
+        is_in_range = least <= job.sizes.min() <= job.sizes.max() <= most
+        in_rounds = job.linkage is not SINGLE and has_screened_route(source, job.linkage)
+        if in_rounds and is_in_range and can_screen(source):
             with limited_blas():
                 return self.merge_all(ScreenedCentroids(self, source, job), job)
         return super().agglomerate(source, job)

@@ -6,14 +6,19 @@ beside the compiled loops, so short processes add up too, and end with a filled 
 
 from contextlib import suppress
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from time import thread_time
 
-from gpuclust_kernels.runtime import cache_folders
+from gpuclust_kernels.runtime import Progress, cache_folders
 from gpuclust_kernels.runtime.threads import compile_check
 
 
 class NotWorthCompiling(Exception):
     """The call is to start again, without numba."""
+
+
+class WorthCompiling(Exception):
+    """The call is to start again, with numba."""
 
 
 rents: dict[str, float] = {}
@@ -29,6 +34,7 @@ class Rental:
     has_given_up: bool = False
     has_bought: bool = False
     seconds: float = 0.0
+    start: float = field(default_factory=thread_time)
 
     def paid(self) -> float:
         known = [rents.get(self.name, 0.0)]
@@ -63,3 +69,19 @@ class Rental:
 
 
 current_rental: ContextVar[Rental | None] = ContextVar("current_rental", default=None)
+
+
+def within_price(progress: Progress) -> Progress:
+    """Stop a job that goes without numba once it has cost more than compiling would.
+
+    Estimates assume that searches prune and that merges come in rounds, which some data defeats.
+    """
+    if (rental := current_rental.get()) is None or rental.has_bought or not rental.has_given_up:
+        return progress
+
+    def report(done: int, total: int) -> None:
+        if thread_time() - rental.start > rental.price:
+            raise WorthCompiling
+        progress(done, total)
+
+    return report

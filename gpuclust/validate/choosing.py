@@ -389,7 +389,7 @@ def praise(
         if finer is not others[0] and finer.merit > NEARLY_AS_GOOD * best.merit:
             sentences.append(f"For a finer view, the merit peaks again at {finer.k} clusters.")
     if best.silhouette < WEAK_SILHOUETTE:
-        sentences.append("A silhouette this low means that the clusters overlap.")
+        sentences.append("So low a silhouette comes from overlap, or from many columns.")
     if best.least_stability < STABLE_OVERLAP:
         sentences.append("Not every cluster is found again in resamples.")
     if best.smallest < min_size:

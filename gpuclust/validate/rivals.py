@@ -94,6 +94,6 @@ class Contest:
         if best != self.default:
             reason += f", where {NAMES[self.default]} cuts {shares[self.default]:.1%}"
         for second in others[:1]:
-            reason += f". The runner-up is {NAMES[second]} ({shares[second]:.1%})"
-            reason += f", which {objections[second]}" if best == self.default else ""
+            reason += f". {NAMES[second]} is the runner-up ({shares[second]:.1%})"
+            reason += f": it {objections[second]}" if best == self.default else ""
         return ranking, f"{reason}."

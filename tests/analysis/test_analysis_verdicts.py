@@ -47,6 +47,7 @@ def test_a_tiny_table_shows_plain_groups_or_is_too_small_to_tell():
     assert "too few rows to tell" in analyze(X).warnings[0]
     found = analyze(X + 50 * (np.arange(12) < 6)[:, None])
     assert (found.has_structure, found.sizes.tolist()) == (True, [6, 6])
+    assert "30 or more rows" in reason_for(found, "method")
 
 
 def test_an_unrelated_category_is_only_described():

@@ -172,6 +172,11 @@ def test_the_verdict_follows_the_scores(analysis, limit, silhouette, stability, 
     assert [part for part in words if part not in text] == []
 
 
+def test_a_low_silhouette_is_no_overlap_where_neighbours_stay_together(analysis):
+    wide = replace(analysis, silhouettes=np.full(90, 0.15), links_cut={"Ward": [0, 0.003]})
+    assert "touch at their borders" in Page(render(wide)).text
+
+
 @pytest.mark.parametrize(
     ("n_rows", "n_columns", "k", "kilobytes"),
     [(100_000, 10, 5, 400), (100_000, 400, 30, 1200), (20_000, 3, 2_000, 1100)],

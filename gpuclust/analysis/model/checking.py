@@ -100,7 +100,9 @@ class Checks:
         table = choosing.candidates(part, cuts, min_size, widths.mean(axis=1), chance, overlaps)
         own = [labels[self.linked] for labels in cuts]
         is_open = not {"method", "refine", "threshold"} & options.given().keys()
-        contest = Contest(linked, links, own) if links and is_open else None
+        # Among few rows, the links reach across any gap.
+        has_enough = len(part) >= choosing.FEW_ROWS
+        contest = Contest(linked, links, own) if links and is_open and has_enough else None
         cuts_at = contest.cuts_at if contest else lambda k: [own[k - 2]]
         suggestion = choosing.suggest(table, min_size, len(part), links, cuts_at)
         return CountScores(table, cuts, widths, overlaps, suggestion, contest)

@@ -99,6 +99,8 @@ def separation(analysis: RowFindings) -> Judgement:
         return Judgement(question, "good", "Clearly", "Empty space lies between the clusters.")
     if mean >= WEAK_SILHOUETTE:
         return Judgement(question, "fair", "Moderately", evidence)
+    if share_parted(analysis) < 10 * BARELY_PARTED:  # Many columns keep any silhouette low.
+        return Judgement(question, "fair", "Moderately", "Close neighbours are seldom parted.")
     return Judgement(question, "poor", "Weakly", evidence)
 
 

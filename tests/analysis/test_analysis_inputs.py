@@ -228,14 +228,14 @@ def test_a_bright_pixel_is_no_code():
 @pytest.mark.parametrize("dtype", [object, "category"])
 def test_spellings_are_one_category(dtype):
     answers = np.array(["yes", "no"] * (N // 2), object)
-    expected = analyze(BLOBS.assign(member=answers))
+    expected = analyze(BLOBS.assign(member=answers), weights={})
     answers[:4] = "Yes", "NO", "yes.", " \N{FULLWIDTH LATIN CAPITAL LETTER N}o"
     table = BLOBS.assign(member=pd.Series(answers, dtype=dtype))
-    found = analyze(table)
+    found = analyze(table, weights={})
     assert_array_equal(found.values, expected.values)
     assert "'Yes' as 'yes'" in str(found.choices)
     assert_array_equal(expected.predict(table), expected.labels)
-    assert analyze(table, verbatim=True).columns[2].type == "nominal"
+    assert analyze(table, verbatim=True, weights={}).columns[2].type == "nominal"
 
 
 def categories_of(labels):
@@ -349,7 +349,7 @@ def test_ordered_categories_lose_their_stray_spellings():
 
 
 def test_recurring_tuples_are_categories():
-    assert analyze(BLOBS.assign(cell=[(1, 2), (3, 4)] * 45)).columns[2].type == "binary"
+    assert analyze(BLOBS.assign(cell=[(1, 2), (3, 4)] * 45), weights={}).columns[2].type == "binary"
 
 
 def test_similarities_are_refused_with_a_remedy_that_works():

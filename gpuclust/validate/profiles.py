@@ -290,6 +290,7 @@ def describe(summaries: list[list[Trait]], cluster: int, size: int) -> str:
             word = more if trait.deviations[cluster] > 0 else less
             return f"{word} {trait.name} ({trait.show(mean)})"
         name = trait._replace(level=None).name
+        name = f'"{name}"' if name.count(" ") > 1 else name  # It may be a survey's question.
         is_yes = ANSWERS.get(str(trait.level).casefold()) if trait.column in two_valued else None
         share = float(1 - mean if is_yes is False else mean)
         word = how_often(share, is_more=is_yes is not False)

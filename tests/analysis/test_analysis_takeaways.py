@@ -78,6 +78,8 @@ def test_answer_scales_are_described_by_their_sides():
     found = analyze(pd.DataFrame(AGREEMENT[steps], columns=list("abc")), 2)
     assert "a is always Agree or Strongly agree" in found.profile.descriptions[found.labels[1]]
     assert ">Strongly</text>" in gpuclust.report.render(found)  # Long answers take two lines.
+    asked = analyze(pd.DataFrame(AGREEMENT[steps], columns=["I like it", "b", "c"]), 2)
+    assert '"I like it" is always' in asked.profile.descriptions[0]
     ranks = np.unique(steps[:, 0], return_inverse=True)[1]
     assert_allclose(found.columns[0].explained, np.corrcoef(ranks, truth)[0, 1] ** 2)
 

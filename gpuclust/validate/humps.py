@@ -85,21 +85,6 @@ def unrelated_columns(codes: HostArray, X: HostArray) -> HostArray:
     return between <= (UNRELATED + 2 * len(grouping.sizes) / len(X)) * total
 
 
-def idle_categories(codes: HostArray, is_amount: HostArray, is_category: HostArray) -> list[int]:
-    """Those of a few categories that no other column follows, where amounts show groups."""
-    width = codes.shape[1]
-    if 2 * is_category.sum() > width or np.isnan(codes).all(axis=0).any():
-        return []
-    if all(find_trough(column, width) is None for column in codes.T[is_amount]):
-        return []
-    X = in_unit_range(codes)
-    return [
-        j
-        for j in np.flatnonzero(is_category).tolist()
-        if unrelated_columns(codes[:, j], np.delete(X, j, axis=1)).all()
-    ]
-
-
 def in_unit_range(codes: HostArray) -> HostArray:
     """With medians for missing cells. Squares of the cells themselves might underflow."""
     X = np.where(np.isnan(codes), np.nanmedian(codes, axis=0), codes)

@@ -64,7 +64,7 @@ def test_numbers_are_standardised_cut_by_ward_and_refined_by_k_means(name):
 @pytest.mark.parametrize("name", ["numpy", "numba"])
 def test_mixed_tables_get_ward_on_the_root_of_gower(name):
     table = survey(90, gaps=0).assign(x=np.random.default_rng(1).random(90)).drop(columns="e")
-    found, parts = analyze(table, 7, backend=name), naive_gower(table, table)
+    found, parts = analyze(table, 7, backend=name, weights={}), naive_gower(table, table)
     Z = hierarchy.linkage(squareform(np.sqrt(parts.mean(axis=0))), "ward")
     assert_allclose(found.tree[:, 2], Z[:, 2])
     assert found.n_moved > 0

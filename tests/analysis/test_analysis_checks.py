@@ -47,7 +47,7 @@ def test_says_when_the_clusters_merely_repeat_columns():
 
 
 def test_says_when_categories_outweigh_the_numbers():
-    found = analyze(PENGUINS, 8, describe="species")
+    found = analyze(PENGUINS, 10, describe="species")
     assert "mainly sort the rows by 'island', 'sex'" in str(found.warnings)
 
 
@@ -81,7 +81,7 @@ def test_says_when_an_unrelated_column_halves_the_clusters():
 def test_advice_keeps_what_is_described_and_leads_to_the_numbers():
     advice = "describe=['species', 'island', 'sex']"
     assert advice in analyze(PENGUINS, 3).warnings[0]
-    assert advice in str(analyze(PENGUINS, 8, describe="species").warnings)
+    assert advice in str(analyze(PENGUINS, 8, describe="species", weights={}).warnings)
 
 
 def test_a_long_tail_is_no_cluster_but_a_small_far_group_is():

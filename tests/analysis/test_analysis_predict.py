@@ -76,5 +76,5 @@ def test_new_numbers_are_scaled_as_the_fit_was():
 def test_new_mixed_rows_may_have_new_categories_and_numbers():
     table, new = survey(gaps=0), survey(gaps=0, seed=1)
     new = new.assign(a=np.linspace(0, 5, len(new)), colour=new.colour.replace("red", "pink"))
-    found = analyze(table, 4)
+    found = analyze(table, 4, weights={})
     assert_array_equal(found.predict(new), nearest_gower_means(new, table, found.labels))

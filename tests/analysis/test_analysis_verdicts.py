@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
-from numpy.testing import assert_array_equal
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.datasets import make_circles, make_moons
 
 import gpuclust
@@ -57,6 +57,21 @@ def test_an_unrelated_category_is_only_described():
     assert found.described == ["area"]
     assert same(found.labels, truth)
     assert analyze(table.assign(area=np.array(list("nse"))[truth]), 3).described == []
+
+
+def test_a_few_categories_do_not_outweigh_the_numbers(tmp_path):
+    rng, truth = np.random.default_rng(0), np.arange(180) % 3
+    table = pd.DataFrame(4 * np.eye(3)[truth] + rng.normal(size=(180, 3)), columns=list("xyz"))
+    for name in "shop", "plan":
+        codes = np.where(rng.random(180) < 0.6, truth, rng.integers(3, size=180))
+        table[name] = np.array(list("abc"))[codes]
+    found, plain = analyze(table), analyze(table, 3, weights={})
+    assert_allclose([use.share for use in found.columns[3:]], 0.2, atol=0.005)
+    rands = [gpuclust.validate.adjusted_rand(each.labels, truth) for each in (found, plain)]
+    assert found.n_clusters == 3 and rands[0] > 0.9 and rands[1] < 0.7
+    gpuclust.save(found, tmp_path / "model")
+    nudged = table.assign(x=table.x + 1e-6)
+    assert_array_equal(gpuclust.load(tmp_path / "model").predict(nudged), found.labels)
 
 
 def test_clusters_within_clusters_are_found_beyond_ten():

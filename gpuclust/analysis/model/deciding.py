@@ -59,7 +59,7 @@ def choose_method(
     default, contest = str(checks.procedure.method), survey and survey.contest
     if not (survey and contest and k and survey.suggestion.has_structure and k in survey.counts):
         reason = "it favours compact clusters" if default == "ward" else "it suits any distance"
-        rivals = f"; other methods compete only where {FEW_ROWS} or more rows of numbers show groups"
+        rivals = f"; other methods compete only if {FEW_ROWS} or more rows of numbers show groups"
         if options.method is None:
             log.chose("method", NAMES[default], reason + rivals)
         return checks, tried(checks.rows, survey.cuts if survey else [], {})

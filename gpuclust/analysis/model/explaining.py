@@ -12,6 +12,7 @@ from gpuclust.analysis.model.scaling import mean_filled
 from gpuclust.analysis.options import Options
 from gpuclust.validate import Profile
 from gpuclust.validate.agreement import levels_of, recovered
+from gpuclust.validate.categories import mean_difference
 from gpuclust.validate.choosing import STABLE_OVERLAP, default_min_size
 from gpuclust.validate.humps import find_trough, unrelated_columns
 from gpuclust.validate.profiles import explained
@@ -44,17 +45,15 @@ def distance_shares(prepared: Prepared) -> HostArray:
     """What each column adds to the mean distance, or to the mean squared one if that is a sum."""
     name, parts = prepared.metric_name, []
     for variable, column in zip(prepared.roles.used, prepared.values.T, strict=True):
-        values = np.sort(column[~np.isnan(column)])
+        values = column[~np.isnan(column)]
         if variable.type == "nominal" or name == "hamming":
-            part = 1 - np.sum((np.unique(values, return_counts=True)[1] / len(values)) ** 2)
+            part = mean_difference(values, is_category=True)
         elif name in ("seuclidean", "mahalanobis"):
-            part = np.float64(1)
+            part = 1
         elif METRICS[name].geometry:
             part = values.var()
         else:
-            below = np.arange(1, len(values)) / len(values)
-            part = 2 * np.sum(np.diff(values) * below * (1 - below))
-            part /= (np.ptp(values) or 1) if name in MIXED_METRICS else 1
+            part = mean_difference(values) * (1 if name in MIXED_METRICS else np.ptp(values))
         parts.append(part * (len(values) / len(column)) ** 2)  # Both rows must have the column.
     shares = np.array(parts) * (1 if name == "euclidean" else prepared.weights)
     return shares / (shares.sum() or 1)
@@ -79,7 +78,7 @@ def warn_of_repeats(
         quoted = " and ".join(map(repr, names))
         rest = np.mean([use.explained for j, use in enumerate(uses) if j not in group])
         advice = f"To see what else there is, pass {describing(names, options)}."
-        if len(categories := outweighing(uses)) > len(names) and set(names) <= set(categories):
+        if len(categories := few_categories(uses)) > len(names) and set(names) <= set(categories):
             advice = f"To let the numbers decide, pass {describing(categories, options)}."
         if size == 1 and has_humps(prepared, group[0]):
             break
@@ -110,12 +109,10 @@ def describing(names: list[str], options: Options) -> str:
     return options.flag("describe", [*options.describe, *names])
 
 
-def outweighing(uses: list[ColumnUse]) -> list[str]:
-    """A few categories with most of the distance. Describe one, and the others take over."""
-    categories = [use for use in uses if use.type != "numeric"]
-    is_few = 2 * len(categories) <= len(uses)
-    outweigh = is_few and sum(use.share for use in categories) > DOMINANT_SHARE
-    return [use.name for use in categories] if outweigh else []
+def few_categories(uses: list[ColumnUse]) -> list[str]:
+    """Describe just one of them, and the others take over."""
+    categories = [use.name for use in uses if use.type != "numeric"]
+    return categories if 2 * len(categories) <= len(uses) else []
 
 
 def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options, log: Log) -> None:
@@ -124,7 +121,7 @@ def warn_of_sorting(prepared: Prepared, uses: list[ColumnUse], options: Options,
     numbers = mean_filled(prepared.values[:, [use.type == "numeric" for use in uses]])
     if 4 * numbers.shape[1] < max(len(uses), 1):  # Nearly all columns are categories, on purpose.
         return
-    if sum(use.share for use in pure) > 1 / 3:
+    if len(pure) > 1 or sum(use.share for use in pure) > 1 / 3:
         finding = "mainly sort the rows by {}"
     else:
         finding = "are split by {}, which the numbers hardly follow"

@@ -17,7 +17,7 @@ from gpuclust.analysis.model import scaling
 from gpuclust.analysis.model.scaling import Transform, mean_filled
 from gpuclust.analysis.options import Options
 from gpuclust.hierarchy.staged import METRICS_WITH_CENTRES
-from gpuclust.validate.humps import idle_categories
+from gpuclust.validate.categories import idle_categories
 from gpuclust_kernels.formulas.preparing import UnusableRowError
 from gpuclust_kernels.runtime import HostArray
 
@@ -78,11 +78,11 @@ def prepare_rows(
     transform = scaling.fit_transform(filled, roles, metric_name, options, log)
     is_prescribed = {"weights", "scale", "metric", "centre_rows"} & options.given().keys()
     if not (is_prescribed or roles.same_unit):
-        weights = scaling.weigh_humps(codes, roles.used, log)
+        weights = scaling.default_weights(codes, roles.used, metric_name, log)
     params: dict[str, Any] = dict(options.metric_params)
     if metric_name == "euclidean":
         transform = replace(transform, factors=transform.factors * np.sqrt(weights))
-    elif options.weights is not None or weights.max() > 1:
+    elif options.weights is not None or (weights != 1).any():
         params["w"] = weights
     if metric_name in MIXED_METRICS:
         params["types"] = [mixed_type(variable, metric_name) for variable in roles.used]

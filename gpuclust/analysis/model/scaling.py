@@ -11,6 +11,7 @@ from gpuclust.analysis.findings import AS_ASKED, Log
 from gpuclust.analysis.input.columns import MIXED_METRICS, Roles, Variable
 from gpuclust.analysis.input.sheets import Sheet
 from gpuclust.analysis.options import Options, as_word
+from gpuclust.validate.categories import weights_of_categories
 from gpuclust.validate.humps import weights_of_humps
 from gpuclust_kernels.runtime import HostArray
 
@@ -70,12 +71,19 @@ def find_weights(
     return np.array(found)
 
 
-def weigh_humps(codes: HostArray, variables: list[Variable], log: Log) -> HostArray:
-    is_amount = np.array([variable.type == "numeric" for variable in variables])
-    weights = weights_of_humps(codes, is_amount)
+def default_weights(
+    codes: HostArray, variables: list[Variable], metric_name: str, log: Log
+) -> HostArray:
+    types = np.array([variable.type for variable in variables])
+    weights = weights_of_humps(codes, types == "numeric")
     if names := [each.name for each, weight in zip(variables, weights, strict=True) if weight > 1]:
         reason = "clear groups there would otherwise drown among the columns that show none"
         log.chose("scaling", f"Weigh {listed(names)} by {weights.max():g}", reason)
+    if metric_name == "gower":
+        weights *= weights_of_categories(codes, np.isin(types, ("nominal", "binary")))
+    if lighter := [f"{v.name} by {w:g}" for v, w in zip(variables, weights, strict=True) if w < 1]:
+        reason = "a category then has as much say as a column of numbers, and not several times it"
+        log.chose("scaling", f"Weigh {listed(lighter)}", reason)
     return weights
 
 

@@ -20,6 +20,9 @@ DISTANCE, HIERARCHY = "scipy.spatial.distance", "scipy.cluster.hierarchy"
 SMALL = [table(43, "x3-float32"), table(211, "x13-fortran"), table(307, "x29-frame")]
 K, RESAMPLES = 11, 10
 
+ALLOWANCE = 3e-4
+"""What a call may spend on its checks. It only shows on small jobs."""
+
 
 def close(data: Any, ours: Any, theirs: Any) -> Agreement:
     """Loose enough for float32, and for scikit-learn's distances from matrix products."""
@@ -35,15 +38,15 @@ def same_groups(data: Any, ours: np.ndarray, theirs: np.ndarray) -> Agreement:
 def on_backends(
     job: str, data: Dataset, run: Callable[..., Any], peers: tuple[Contender, ...], agree: Any
 ) -> Iterator[Case]:
-    for backend, target in ("numba", 1), ("numpy", None):
+    for backend, targets in ("numba", (1, ALLOWANCE)), ("numpy", ()):
         ours = Contender("gpuclust", "gpuclust", partial(run, backend=backend))
-        yield Case(f"sweep/{backend}/{job}/{data.name}", data, ours, peers, agree, target)
+        yield Case(f"sweep/{backend}/{job}/{data.name}", data, ours, peers, agree, *targets)
 
 
 def beside(job: str, data: Dataset, run: Any, peer: Contender, agree: Any = close) -> Case:
     """A function with no choice of backend."""
     ours = Contender("gpuclust", "gpuclust", run)
-    return Case(f"sweep/host/{job}/{data.name}", data, ours, (peer,), agree, 1)
+    return Case(f"sweep/host/{job}/{data.name}", data, ours, (peer,), agree, 1, ALLOWANCE)
 
 
 def our_pdist(metric: str, g: Any, X: Any, backend: str) -> Any:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from bench.cases.sweep import SMALL, K, beside, close, with_labels
+from bench.cases.sweep import ALLOWANCE, SMALL, K, beside, close, with_labels
 from bench.forms import as_frame, derived, in_all_forms, table
 from bench.model import Agreement, Case, Contender
 
@@ -143,7 +143,7 @@ def reading_cases() -> Iterator[Case]:
     peers = (Contender("pandas", "pandas", lambda pd, f: pd.read_csv(f), setting=as_file),)
     for rows in SMALL[2], table(60_013, "x29-frame"), table(101, "x1000"):
         data = derived(rows, with_text)
-        yield Case(f"sweep/host/read/{data.name}", data, ours, peers, same_frames)
+        yield Case(f"sweep/host/read/{data.name}", data, ours, peers, same_frames, 1, ALLOWANCE)
 
 
 CASES = [

@@ -1,6 +1,7 @@
 """The library on machines with limits, damaged caches and programs that are ending."""
 
 import math
+import runpy
 import signal
 import sys
 import threading
@@ -180,6 +181,12 @@ def test_the_cache_gives_no_code_of_another_type_or_source(cached, tmp_path, mon
     assert (results, sum(hits)) == ((4, 0.5), 1)
     monkeypatch.setattr(caching, "source_digest", lambda: b"edited")
     assert cached(2) == (4, False)
+
+
+def test_a_loop_from_outside_the_package_follows_its_own_source(cached, tmp_path):
+    for factor in 2, 3:
+        (path := tmp_path / "outside.py").write_text(f"def scaled(x): return {factor} * x")
+        assert kernel(runpy.run_path(str(path))["scaled"])(1) == factor
 
 
 def test_a_cache_that_cannot_be_written_is_still_read(cached, tmp_path, monkeypatch):

@@ -10,6 +10,7 @@ import pickle
 import sys
 from contextlib import suppress
 from functools import cache
+from pathlib import Path
 from typing import Any
 
 import numba
@@ -32,17 +33,18 @@ def source_digest() -> bytes:
     return digest.digest()
 
 
-def seal(content: bytes) -> bytes:
-    """Differs for a file that is damaged or stale, whose code would crash or mislead."""
-    return hashlib.sha256(source_digest() + content).digest()
-
-
 class SourceCache(NullCache):
     """numba turns machine code into bytes and back."""
 
     def __init__(self, function: Any) -> None:
         self.name = function.__name__
         self.origin = function.__module__, function.__qualname__, sys.implementation.cache_tag
+        path = Path(function.__code__.co_filename)
+        self.own_source = b"" if path.is_relative_to(cache_folders.PACKAGE) else path.read_bytes()
+
+    def seal(self, content: bytes) -> bytes:
+        """Differs for a file that is damaged or stale, whose code would crash or mislead."""
+        return hashlib.sha256(source_digest() + self.own_source + content).digest()
 
     def file_for(self, signature: Any, codegen: Any) -> str:
         key = self.origin, signature, codegen.magic_tuple(), bool(numba.config.BOUNDSCHECK)
@@ -53,7 +55,7 @@ class SourceCache(NullCache):
         context.refresh()
         for stored in cache_folders.versions_of(self.file_for(signature, context.codegen())):
             with suppress(Exception):
-                if stored[:SEAL_BYTES] == seal(stored[SEAL_BYTES:]):
+                if stored[:SEAL_BYTES] == self.seal(stored[SEAL_BYTES:]):
                     compiled_for, code = pickle.loads(stored[SEAL_BYTES:])
                     if compiled_for == signature:  # Unlike types may print alike.
                         return CompileResult._rebuild(context, *code)
@@ -64,4 +66,4 @@ class SourceCache(NullCache):
             if not compiled.library.has_dynamic_globals:  # Addresses hold only in this process.
                 content = dumps((signature, compiled._reduce()))
                 file = self.file_for(signature, compiled.codegen)
-                cache_folders.store(file, seal(content) + content)
+                cache_folders.store(file, self.seal(content) + content)

@@ -68,7 +68,7 @@ def interrupted_between_passes() -> Iterator[None]:
 def prepare(compiled: Any, function: Callable[..., Any]) -> None:
     """Give a function that is yet to be compiled the disk cache, and a safe Ctrl-C."""
     compiled.compile = interrupted_between_passes()(compiled.compile)
-    with suppress(Exception):  # numba has changed its private classes.
+    with suppress(Exception):  # It has no source file, or numba has changed its private classes.
         from gpuclust_kernels.numba_backend.caching import SourceCache
 
         compiled._cache = SourceCache(function)

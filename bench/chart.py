@@ -9,7 +9,10 @@ from pathlib import Path
 import numpy as np
 from matplotlib.figure import Figure
 
-LEFT_OUT = re.compile("numpy|embeddings-60000/|first-calls|optimum|one-process|times-memory|gappy")
+LEFT_OUT = re.compile(
+    "numpy|embeddings-60000/|first-calls|optimum|one-process|times-memory|gappy|ten-iterations"
+    "|linkage/(.*-100000x(16|20)|.*-1000000x2)|density/.*embeddings"
+)
 """Cases that do not set warm numba beside another tool."""
 
 SMALL_SECONDS = 1e-3

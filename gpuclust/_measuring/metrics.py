@@ -47,10 +47,10 @@ from gpuclust_kernels.sparse_rows import cells_in, in_one_form, prepare_sparse_r
 MetricChoice: TypeAlias = str | Metric | Measure | Callable[..., float]
 
 NUMPY_SECONDS_PER_CELL, SCIPY_SECONDS_PER_CELL = 2e-9, 3.5e-10
+"""About what each takes to compare one feature of two rows."""
 
 MOST_COLUMNS_TO_PRUNE, PRUNED_SECONDS = 3, 2.2e-7
 """Balls take time n^1.5 there: the 15 nearest among 60,000 x 3 measured 1.9 s."""
-"""About what NumPy takes to compare one feature of two rows."""
 
 PAIRWISE_REMEDY = ', or pass missing="pairwise" to compare rows on the features that both have'
 
